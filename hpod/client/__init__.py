@@ -1,0 +1,1 @@
+"""Submitting and controlling experiments."""

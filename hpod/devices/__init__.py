@@ -1,0 +1,1 @@
+"""Discovery of a machine's devices, device groups and placement."""

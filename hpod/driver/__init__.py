@@ -1,0 +1,1 @@
+"""The one process per experiment that observes, decides, commits and publishes."""

@@ -1,0 +1,1 @@
+"""The driver's decisions, without I/O or a clock."""

@@ -1,0 +1,1 @@
+"""Everything on one machine: hpod.run, the start on demand and --debug."""

@@ -1,0 +1,1 @@
+"""The words everything else shares: trials, states, messages, errors and plug-in bases."""

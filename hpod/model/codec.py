@@ -1,0 +1,104 @@
+"""msgpack bodies. Dataclasses travel as maps, so a later version can add a field that has a default."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgpack
+
+T = TypeVar("T")
+_Reader = Callable[[Any], Any]
+_BIG_INTEGER = 1
+
+
+class MalformedError(ValueError):
+    """Bytes that are not the message they claim to be."""
+
+
+def pack(value: object) -> bytes:
+    return typing.cast(bytes, msgpack.packb(value, default=_as_plain, unicode_errors="surrogatepass"))
+
+
+def _as_plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return value.__dict__
+    if isinstance(value, int):
+        return msgpack.ExtType(_BIG_INTEGER, hex(value).encode())
+    raise TypeError(f"a {type(value).__name__} cannot be stored")
+
+
+def _from_extension(code: int, data: bytes) -> object:
+    if code != _BIG_INTEGER:
+        raise MalformedError(f"unknown extension type {code}")
+    return int(data, 16)
+
+
+_UNPACKING = {"strict_map_key": False, "unicode_errors": "surrogatepass", "ext_hook": _from_extension}
+
+
+def unpack(data: bytes) -> Any:
+    try:
+        return msgpack.unpackb(data, **_UNPACKING)
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise MalformedError(f"not msgpack: {error or type(error).__name__}") from None
+
+
+def stream_reader() -> Any:
+    """An object to `feed` bytes and iterate for whole values."""
+    return msgpack.Unpacker(**_UNPACKING)
+
+
+def decode(kind: type[T], data: bytes) -> T:
+    return structure(kind, unpack(data))
+
+
+def structure(kind: type[T], value: object) -> T:
+    """Build a dataclass from unpacked data, checking each field's type."""
+    try:
+        return typing.cast(T, _reader(typing.cast(Any, kind))(value))
+    except (TypeError, ValueError) as error:
+        raise MalformedError(f"not a {kind.__name__}: {error}") from None
+
+
+def _checked(*kinds: type) -> _Reader:
+    def read(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise TypeError(f"expected {kinds[0].__name__}, got {type(value).__name__}")
+        return value
+
+    return read
+
+
+@functools.cache
+def _reader(kind: Any) -> _Reader:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return lambda value: value
+    if origin in (types.UnionType, typing.Union):
+        present = _reader(next(each for each in arguments if each is not type(None)))
+        return lambda value: None if value is None else present(value)
+    if origin in (list, tuple):
+        item, sequence = _reader(arguments[0]), _checked(list)
+        return lambda value: origin(map(item, sequence(value)))
+    if origin is dict:
+        key, item, mapping = _reader(arguments[0]), _reader(arguments[1]), _checked(dict)
+        return lambda value: {key(name): item(each) for name, each in mapping(value).items()}
+    if dataclasses.is_dataclass(kind):
+        return _dataclass_reader(kind)
+    if issubclass(kind, enum.Enum):
+        return typing.cast(_Reader, kind)
+    return _checked(float, int) if kind is float else _checked(kind)
+
+
+def _dataclass_reader(kind: Any) -> _Reader:
+    fields = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+    mapping = _checked(dict)
+    return lambda value: kind(
+        **{name: fields[name](each) for name, each in mapping(value).items() if name in fields}
+    )

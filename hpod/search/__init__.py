@@ -1,0 +1,1 @@
+"""Searchers and schedulers."""

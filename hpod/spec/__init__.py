@@ -1,0 +1,1 @@
+"""The experiment file, its priors and its expressions."""

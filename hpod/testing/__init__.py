@@ -1,0 +1,1 @@
+"""The simulator, and contract suites for plug-ins."""

@@ -1,0 +1,1 @@
+"""The supervisor, which runs a machine's workers."""
