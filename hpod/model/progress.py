@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -52,9 +53,7 @@ class Progress:
     recent: dict[str, list[float]] = field(default_factory=dict)
 
     def copy(self) -> Progress:
-        return replace(
-            self, **{name: dict(value) for name, value in vars(self).items() if isinstance(value, dict)}
-        )
+        return Progress(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring) -> bool:
         """Count one report. True if it is the one that the score now comes from."""

@@ -1,0 +1,3 @@
+from hpod.cli.main import main
+
+main()

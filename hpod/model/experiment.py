@@ -1,0 +1,102 @@
+"""An experiment's stored records: what was submitted, where it stands, and its journal's rounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpod.model.messages import Blob, Event, Verdict, Work
+from hpod.model.states import ExperimentState
+from hpod.model.trial import Trial
+
+#: Pickled functions and plug-ins lie in this folder of a code snapshot.
+PICKLES = ".hpod-pickles"
+
+
+@dataclass(frozen=True)
+class Code:
+    blob: Blob
+    digest: str
+    folder: str  # where it was taken from
+    links: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()  # the heavy libraries that it imports
+    python: str | None = None  # the version that its pickles need
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What to run. It never changes; an update adds the next."""
+
+    number: int
+    settings: dict[str, Any]
+    seed: int
+    code: Code
+    warm_start: tuple[dict[str, Any], ...] = ()  # {params, scores} of earlier experiments' trials
+
+
+@dataclass(frozen=True)
+class Experiment:
+    id: str
+    name: str
+    family: str  # `digits`, for `digits-2`
+    folder: str
+    created: float
+    pool: str
+    priority: float = 0
+    state: ExperimentState = ExperimentState.RUNNING
+    revision: int = 0
+    benched: tuple[str, ...] = ()
+
+
+@dataclass
+class Standing:
+    """The counters and conclusions that every round carries."""
+
+    state: ExperimentState = ExperimentState.RUNNING
+    reason: str = ""
+    detail: str = ""  # a traceback that explains the state
+    ending: ExperimentState | None = None  # the state to take when the last attempt has ended
+    revision: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    points: int = 0
+    steps: int = 0
+    seconds: float = 0.0  # while at least one trial ran
+    search_over: str = ""  # why no more configurations are taken
+    confirming: bool = False
+    open_tickets: int = 0
+    best: int | None = None
+    best_score: float | None = None
+    attempt_seconds: float | None = None  # a moving average
+    peak_gpu_bytes: int | None = None
+    waiting: str = ""
+    benched: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def needs_driver(self) -> bool:
+        return self.state is ExperimentState.RUNNING or self.open_tickets > 0
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A named state that outlives a driver, with the last round that it has seen."""
+
+    round: int
+    state: bytes
+
+
+@dataclass
+class Round:
+    """One entry of the journal: all that a successor needs to publish it again."""
+
+    number: int
+    time: float
+    standing: Standing
+    observed: dict[str, list[str]] = field(default_factory=dict)  # message ids by queue
+    trials: list[Trial] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    deletions: list[Blob] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    memories: dict[str, Memory] = field(default_factory=dict)

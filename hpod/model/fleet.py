@@ -1,0 +1,47 @@
+"""What supervisors and drivers say of themselves when they renew their leases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    id: str
+    devices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Holder:
+    experiment: str  # its name
+    trial: int
+
+
+@dataclass(frozen=True)
+class DeviceStatus:
+    label: str
+    name: str = ""
+    memory_bytes: int | None = None
+    memory_used_bytes: int | None = None
+    utilisation_percent: float | None = None
+    holders: tuple[Holder, ...] = ()
+
+
+@dataclass(frozen=True)
+class SupervisorStatus:
+    host: str
+    pid: int
+    pool: str
+    only: str | None = None  # the one experiment that it serves, by name
+    workers: dict[str, tuple[WorkerStatus, ...]] = field(default_factory=dict)  # by experiment id
+    refusals: dict[str, str] = field(default_factory=dict)  # why it takes no trial, by experiment id
+    devices: tuple[DeviceStatus, ...] = ()
+    running: dict[str, int] = field(default_factory=dict)  # by experiment id
+
+
+@dataclass(frozen=True)
+class DriverStatus:
+    host: str
+    pid: int
+    note: str = ""
+    live: bool = True

@@ -1,0 +1,159 @@
+"""A trial's record. Only its experiment's driver changes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpod.model.messages import Blob, Checkpoint, Usage, Work
+from hpod.model.plugins import TrialView
+from hpod.model.progress import Objective, Progress
+from hpod.model.states import MOVES, Outcome, TrialState
+
+_TAG_LENGTH = 100
+
+
+@dataclass
+class Attempt:
+    ticket: int
+    supervisor: str
+    worker: str
+    host: str
+    devices: tuple[str, ...]
+    pid: int | None
+    started: float
+    revision: int
+    from_step: int = 0
+    from_report: int = 0
+    counted: int = 0  # its messages with a lower sequence number counted; any others are superseded
+    reported: bool = False
+    outcome: Outcome = Outcome.RUNNING
+    ended: float | None = None
+    reason: str = ""
+    traceback: str = ""
+    stderr: str = ""
+    usage: Usage = field(default_factory=Usage)
+    charged: bool = False  # it cost the trial a retry
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The scores of one configuration over several seeds."""
+
+    runs: int
+    means: dict[str, float]
+    deviation: float | None  # this and the interval are of the first objective
+    interval: tuple[float, ...] | None  # 95%, for the mean
+
+
+@dataclass(frozen=True)
+class Change:
+    """From `step` on, a trial trained with `params`, starting from the weights of `parent`."""
+
+    step: int
+    params: dict[str, Any]
+    parent: int | None = None
+
+
+@dataclass(frozen=True)
+class Fate:
+    """The state that a running trial was told to end in."""
+
+    state: TrialState
+    reason: str
+
+
+@dataclass
+class Trial:
+    number: int
+    point: int  # the configuration's number, which repeats share
+    params: dict[str, Any]
+    seed: int
+    confirming: bool = False
+    revision: int = 0
+    state: TrialState = TrialState.QUEUED
+    reason: str = ""
+    updated: float = 0.0
+    tickets: int = 0
+    work: Work | None = None  # the open ticket
+    fate: Fate | None = None
+    parked: bool = False  # paused by the scheduler, which alone may resume it
+    attempts: list[Attempt] = field(default_factory=list)
+    progress: Progress = field(default_factory=Progress)
+    heard: int = 0  # the highest step that searcher, scheduler and budget have counted
+    rungs: dict[int, float] = field(default_factory=dict)
+    feasible: bool = True
+    discarded: bool = False
+    losses_in_a_row: int = 0  # attempts lost since the last checkpoint
+    alone: bool = False
+    latest: Checkpoint | None = None
+    best: Checkpoint | None = None
+    inherited: bool = False
+    files: Blob | None = None
+    spread: Spread | None = None
+    schedule: list[Change] = field(default_factory=list)
+
+    def move(self, state: TrialState, reason: str = "") -> None:
+        if state is not self.state and state not in MOVES[self.state]:
+            raise RuntimeError(f"trial {self.number} cannot go from {self.state} to {state}")
+        self.state, self.reason = state, reason
+
+    def attempt(self, ticket: int) -> Attempt | None:
+        return next((each for each in reversed(self.attempts) if each.ticket == ticket), None)
+
+    def blobs(self) -> set[Blob]:
+        """The stored archives that this trial needs."""
+        held = [each.blob for each in (self.latest, self.best) if each]
+        return {each for each in (*held, self.files, self.work and self.work.checkpoint) if each}
+
+    @property
+    def seconds(self) -> float:
+        return sum(max(0.0, each.ended - each.started) for each in self.attempts if each.ended is not None)
+
+    def losses(self, objectives: Sequence[Objective]) -> tuple[float, ...]:
+        return tuple(each.loss(self.progress.scores.get(each.name)) for each in objectives)
+
+    def mean_losses(self, objectives: Sequence[Objective]) -> tuple[float, ...]:
+        """`losses`, averaged over the configuration's seeds where it has several."""
+        scores = self.spread.means if self.spread else self.progress.scores
+        return tuple(each.loss(scores.get(each.name)) for each in objectives)
+
+    def rank(self, objectives: Sequence[Objective]) -> tuple[bool, float, float, int] | None:
+        """Lower is better, wherever trials are compared. None for a trial that can never be best."""
+        own = self.losses(objectives)
+        if self.discarded or not self.feasible or self.state is TrialState.FAILED or math.inf in own:
+            return None
+        # Fresh seeds outrank the search's own scores, which the luck that selected them flatters.
+        confirmed = self.confirming and self.spread is not None
+        return (not confirmed, self.mean_losses(objectives)[0], own[0], self.number)
+
+    def view(self, objectives: Sequence[Objective]) -> TrialView:
+        return TrialView(
+            number=self.number,
+            params=self.params,
+            state=self.state,
+            step=self.progress.step,
+            losses=self.losses(objectives),
+            rungs=self.rungs,
+            last=dict(self.progress.last),
+            feasible=self.feasible,
+            discarded=self.discarded,
+            seconds=self.seconds,
+            checkpoint_step=self.latest.progress.step if self.latest else None,
+            reason=self.reason,
+        )
+
+
+def tag(number: int, params: Mapping[str, Any]) -> str:
+    """Such as `7_lr=0.0031,width=64`."""
+    values = ",".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in params.items()
+    )
+    return f"{number}_{values}"[:_TAG_LENGTH] if values else str(number)
+
+
+def dominates(one: Sequence[float], other: Sequence[float]) -> bool:
+    return one != other and all(mine <= theirs for mine, theirs in zip(one, other, strict=True))

@@ -1,0 +1,61 @@
+"""Where a broker is and how to get in: from an invite, a MongoDB URI or the home folder."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpod.model import codec
+from hpod.model.errors import InputError
+
+_INVITE_PREFIX = "hpod1-"
+_URI_PREFIXES = ("mongodb://", "mongodb+srv://")
+
+
+@dataclass(frozen=True)
+class Address:
+    """Either `uri`, for a user's own MongoDB, or the rest, for a managed one."""
+
+    uri: str | None = field(default=None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = 0
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    authority: str | None = field(default=None, repr=False)  # the broker's CA in PEM form; None: no TLS
+
+    def __str__(self) -> str:
+        """Safe to show: it holds no secret."""
+        if self.uri:
+            return re.split(r"[/?]", self.uri.partition("://")[2].rpartition("@")[2])[0]
+        return f"{self.host}:{self.port}"
+
+    def invite(self) -> str:
+        packed = base64.urlsafe_b64encode(zlib.compress(codec.pack(self), 9))
+        return _INVITE_PREFIX + packed.decode().rstrip("=")
+
+
+def parse_address(text: str) -> Address:
+    """An invite, a MongoDB URI, or the path of a file that holds one."""
+    text = text.strip()
+    if not text.startswith((_INVITE_PREFIX, *_URI_PREFIXES)) or os.path.isfile(text):
+        try:
+            text = Path(text).expanduser().read_text(encoding="utf-8-sig").strip()
+        except (OSError, ValueError):
+            text = ""
+    if text.startswith(_URI_PREFIXES):
+        return Address(uri=text)
+    if not text.startswith(_INVITE_PREFIX):
+        # The text is not repeated: it may be a mistyped secret.
+        raise InputError(
+            "--broker (or HPOD_BROKER) is not an invite, a readable file that holds one, or a mongodb:// "
+            "URI. Run `hpod broker invite` on the broker's machine to get one."
+        )
+    try:
+        packed = "".join(text.removeprefix(_INVITE_PREFIX).split())
+        return codec.decode(Address, zlib.decompress(base64.urlsafe_b64decode(packed + "==")))
+    except (ValueError, zlib.error):
+        raise InputError("The invite is damaged, probably cut short. Copy it again, whole.") from None

@@ -1,0 +1,182 @@
+"""Large content, streamed and checksummed: in the broker, or at a path or fsspec URL.
+
+The broker's buckets have GridFS's layout. The chunks are written here, not by pymongo's GridFS, because
+ids that follow from the file's make each write safe to repeat: an outage delays an upload instead of
+restarting it, and the chunks of an abandoned one are a range of ids.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import hashlib
+import io
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from hpod.model import archive
+from hpod.model.errors import HpodError, import_extra
+from hpod.model.messages import Blob
+from hpod.store.connection import Connection
+from hpod.store.keys import key, under
+
+_CHUNK_BYTES = 4 << 20
+
+
+class Bucket:
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self._files, self._chunks = f"{name}.files", f"{name}.chunks"
+
+    def put(self, blob_id: str, pieces: Iterable[bytes], to: str | None = None) -> Blob:
+        """Store under an id that is never used for other content. `to` is a folder or URL to use instead."""
+        digest, size = hashlib.sha256(), 0
+        url = f"{to.rstrip('/')}/{blob_id.replace(':', '-')}.tar" if to else None
+        with _outside(url) if url else contextlib.nullcontext() as file:
+            for number, chunk in enumerate(_rechunked(pieces)):
+                digest.update(chunk)
+                size += len(chunk)
+                if file:
+                    file.write(chunk)
+                else:
+                    document = {"_id": key(blob_id, number), "files_id": blob_id, "n": number, "data": chunk}
+                    self._connection.insert(self._chunks, [document])
+        described = {"length": size, "chunkSize": _CHUNK_BYTES, "metadata": {"url": url}}
+        now = datetime.datetime.now(datetime.timezone.utc)
+        self._connection.insert(self._files, [{"_id": blob_id, "uploadDate": now, **described}])
+        return Blob(blob_id, size, digest.hexdigest(), url)
+
+    def pieces(self, blob: Blob) -> Iterator[bytes]:
+        """Raises after the last piece if the content is not what was stored."""
+        digest = hashlib.sha256()
+        for piece in _read_outside(blob.url) if blob.url else self._read(blob):
+            digest.update(piece)
+            yield piece
+        if digest.hexdigest() != blob.sha256:
+            raise HpodError(f"The stored archive {blob.url or blob.id} is damaged: its checksum differs.")
+
+    def _read(self, blob: Blob) -> Iterator[bytes]:
+        for number in range(-(-blob.size // _CHUNK_BYTES)):
+            yield self._chunk(key(blob.id, number))
+
+    def _chunk(self, chunk_id: str) -> bytes:
+        chunk = self._connection.read(lambda db: db[self._chunks].find_one({"_id": chunk_id}))
+        if chunk is None:
+            raise HpodError(f"The broker no longer holds {chunk_id}.")
+        return bytes(chunk["data"])
+
+    def extract(self, blob: Blob, folder: Path) -> None:
+        """Unpack into a new folder, which appears only when whole and checked."""
+        draft = folder.with_name(f"{folder.name}.{os.getpid()}.part")
+        try:
+            pieces = self.pieces(blob)
+            archive.extract(io.BufferedReader(_Stream(pieces)), draft)
+            for _ in pieces:  # the checksum is compared after the last piece
+                pass
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def delete(self, blob_id: str) -> None:
+        """Raises HpodError, and keeps the entry, if the content lies outside and cannot be removed."""
+        entry = self._connection.read(lambda db: db[self._files].find_one({"_id": blob_id}))
+        if entry and (url := entry["metadata"]["url"]):
+            _delete_outside(url, blob_id)
+        self._connection.write(lambda db: db[self._chunks].delete_many(under(blob_id)))
+        self._connection.write(lambda db: db[self._files].delete_one({"_id": blob_id}))
+
+    def ids(self, experiment: str) -> set[str]:
+        """Of whole and of abandoned uploads."""
+        query, only_id = under(experiment), {"_id": 1}
+        chunks = self._connection.read(lambda db: list(db[self._chunks].find(query, only_id)))
+        files = self._connection.read(lambda db: list(db[self._files].find(query, only_id)))
+        return {each["_id"].rpartition(":")[0] for each in chunks} | {each["_id"] for each in files}
+
+
+def _rechunked(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    buffer = bytearray()
+    for piece in pieces:
+        buffer += piece
+        while len(buffer) >= _CHUNK_BYTES:
+            yield bytes(buffer[:_CHUNK_BYTES])
+            del buffer[:_CHUNK_BYTES]
+    if buffer:
+        yield bytes(buffer)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    return import_extra("fsspec", "storage", f"Keeping checkpoints at {url}").core.url_to_fs(url)  # type: ignore[no-any-return]
+
+
+def _open(url: str, mode: str) -> IO[bytes]:
+    if "://" in url:
+        system, path = _file_system(url)
+        if mode == "wb":
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+        return system.open(path, mode)  # type: ignore[no-any-return]
+    if mode == "wb":
+        Path(url).parent.mkdir(parents=True, exist_ok=True)
+    return open(url, mode)
+
+
+@contextlib.contextmanager
+def _naming(url: str, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except HpodError:
+        raise
+    except Exception as error:  # each fsspec back end has errors of its own
+        raise HpodError(f"{url} cannot be {doing}: {error}") from None
+
+
+@contextlib.contextmanager
+def _outside(url: str) -> Iterator[IO[bytes]]:
+    try:
+        with _naming(url, "written"), _open(url, "wb") as file:
+            yield file
+            if "://" not in url:
+                file.flush()
+                os.fsync(file.fileno())
+    except HpodError:
+        with contextlib.suppress(HpodError):
+            _remove(url)
+        raise
+
+
+def _read_outside(url: str) -> Iterator[bytes]:
+    with _naming(url, "read"), _open(url, "rb") as file:
+        while piece := file.read(_CHUNK_BYTES):
+            yield piece
+
+
+def _delete_outside(url: str, blob_id: str) -> None:
+    # The URL comes from a worker, which must not be able to have any other file removed.
+    if url.endswith(f"/{blob_id.replace(':', '-')}.tar"):
+        _remove(url)
+
+
+def _remove(url: str) -> None:
+    with _naming(url, "deleted"), contextlib.suppress(FileNotFoundError):
+        if "://" in url:
+            system, path = _file_system(url)
+            system.rm_file(path)
+        else:
+            os.remove(url)

@@ -1,0 +1,172 @@
+"""The client of MongoDB, and the one place where a failed operation is tried again."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import pymongo
+from pymongo import errors
+from pymongo.database import Database
+
+from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, InputError
+from hpod.store.address import Address
+from hpod.store.home import Locate
+
+T = TypeVar("T")
+Document = dict[str, Any]
+Db = Database[Document]
+
+DATABASE = "hpod"
+DUPLICATE_KEY = 11000
+_REFUSED = {13, 18}  # Unauthorized, AuthenticationFailed
+# Shutdowns, elections, killed cursors and write concerns that timed out: the server or its successor
+# will answer again.
+_PASSING = {6, 7, 43, 50, 64, 89, 91, 175, 189, 237, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436}
+
+
+def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Document]:
+    """`timeout_s` bounds each wait for the server, not a whole operation."""
+    timeout_ms = int(timeout_s * 1000)
+    options: dict[str, Any] = {
+        "serverSelectionTimeoutMS": min(timeout_ms, 2000 if address.uri else 1000),
+        "connectTimeoutMS": timeout_ms,
+        "socketTimeoutMS": timeout_ms,
+        "serverMonitoringMode": "poll",
+        "appname": "hpod",
+        # pymongo's own retry fails against a standalone that was restarted; Connection.call retries instead.
+        "retryWrites": False,
+        "retryReads": False,
+        "journal": True,
+    }
+    if address.uri:
+        try:
+            return pymongo.MongoClient(address.uri, w="majority", readPreference="primary", **options)
+        except (errors.ConfigurationError, ValueError) as error:
+            raise InputError(f"The MongoDB URI for {address} is not valid: {error}") from None
+    if address.user:
+        options |= {"username": address.user, "password": address.password, "authSource": DATABASE}
+        options["authMechanism"] = "SCRAM-SHA-256"
+    with contextlib.ExitStack() as stack:
+        if address.authority:
+            file = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".pem"))
+            file.write(address.authority)
+            file.flush()
+            options |= {"tls": True, "tlsCAFile": file.name}
+        return pymongo.MongoClient(address.host, address.port, directConnection=True, **options)
+
+
+class Connection:
+    """Safe to share between threads, but not across a fork."""
+
+    def __init__(self, locate: Locate, patience_s: float = 5, timeout_s: float = 10) -> None:
+        self.patience_s = patience_s
+        self.last_failure = -float("inf")  # on the monotonic clock
+        self._locate = locate
+        self._timeout_s = timeout_s
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._address: Address | None = None
+        self._db: Db | None = None
+
+    def read(self, operation: Callable[[Db], T], *, retry: bool = True) -> T:
+        return self._call(operation, retry)
+
+    def write(self, operation: Callable[[Db], T], *, retry: bool = True) -> T:
+        """`operation` must be safe to repeat: a try that seemed to fail may have landed, or land later."""
+        return self._call(operation, retry)
+
+    def insert(self, collection: str, documents: Sequence[Document]) -> None:
+        """Insert, in order, those whose `_id` is not there yet."""
+        if documents:
+            self.write(lambda db: _insert_missing(db, collection, documents))
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            if self._db is not None:
+                self._db.client.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def _call(self, operation: Callable[[Db], T], retry: bool) -> T:
+        deadline, pause_s, failed = time.monotonic() + self.patience_s, 0.02, False
+        while True:
+            try:
+                with self._translated():
+                    return operation(self._database(relocate=failed or not retry))
+            except BrokerAwayError:
+                self.last_failure, failed = time.monotonic(), True
+                if not retry or self.last_failure >= deadline or self._closed.wait(pause_s):
+                    raise
+                pause_s = min(pause_s * 2, 0.5)
+
+    def _database(self, relocate: bool) -> Db:
+        with self._lock:
+            if self.closed:
+                raise BrokerAwayError("The connection to the broker is closed.")
+            if self._db is None or (relocate and time.monotonic() - self.last_failure < 60):
+                address = self._locate()
+                if address != self._address or self._db is None:
+                    if self._db is not None:
+                        self._db.client.close()
+                    self._db = open_client(address, self._timeout_s).get_default_database(DATABASE)
+                    self._address = address
+            return self._db
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.PyMongoError as error:
+            raise _explain(error, self._address) from None
+
+
+def _explain(error: errors.PyMongoError, address: Address | None) -> HpodError:
+    text = str(error).split(" (configured timeouts")[0].split(", full error")[0].split(", Timeout:")[0]
+    if "CERTIFICATE_VERIFY_FAILED" in text or "certificate verify failed" in text:
+        return BrokerError(
+            f"The server at {address} is not the broker that this invite is for: its certificate does not "
+            "match. Ask for a new invite."
+        )
+    if isinstance(error, errors.OperationFailure):
+        if error.code in _REFUSED:
+            what = "these credentials" if error.code == 18 else "this: the credentials lack the right"
+            return BrokerError(
+                f"The broker at {address} refused {what}. An invite may have been revoked, or be for "
+                "another role; `hpod broker invite` makes a new one."
+            )
+        unconfirmed = isinstance(error, errors.BulkWriteError) and not error.details["writeErrors"]
+        if error.code not in _PASSING and not unconfirmed and not _passing_bulk_error(error):
+            return HpodError(f"MongoDB at {address} refused an operation: {text[:500]}")
+    return BrokerAwayError(
+        f"The broker at {address} does not answer ({text[:200]}). Is it running? Check with "
+        "`hpod broker status` on its machine."
+    )
+
+
+def _passing_bulk_error(error: errors.OperationFailure) -> bool:
+    return isinstance(error, errors.BulkWriteError) and all(
+        each["code"] in _PASSING or each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"]
+    )
+
+
+def _insert_missing(db: Db, collection: str, documents: Sequence[Document]) -> None:
+    for ordered in (True, False):
+        try:
+            db[collection].insert_many(documents, ordered=ordered)
+            return
+        except errors.BulkWriteError as error:
+            if not only_duplicates(error):
+                raise
+
+
+def only_duplicates(error: errors.BulkWriteError) -> bool:
+    duplicates = all(each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"])
+    return duplicates and not error.details.get("writeConcernErrors")

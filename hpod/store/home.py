@@ -1,0 +1,91 @@
+"""The home folder, where a broker keeps its data and records how to reach it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import socket
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from hpod.model import codec
+from hpod.model.errors import BrokerAwayError, BrokerError
+from hpod.store.address import Address, parse_address
+
+Locate = Callable[[], Address]
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str] = os.environ) -> Home:
+        return cls(
+            Path(environ.get("HPOD_HOME") or platformdirs.user_data_dir("hpod")).expanduser().absolute()
+        )
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        file = self.path / name
+        try:
+            return dict(json.loads(file.read_text(encoding="utf-8")))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, TypeError) as error:
+            raise BrokerError(f"{file} cannot be read: {error}") from None
+
+    def write(self, name: str, content: Mapping[str, Any]) -> None:
+        """Readable by the owner alone, and whole even after a power cut."""
+        self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft = self.path / f"{name}.{os.getpid()}"
+        with open(
+            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8"
+        ) as file:
+            json.dump(content, file, indent=1)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path / name)
+
+    def record(self, address: Address) -> None:
+        """Say that this machine's broker is at `address`."""
+        self.write("credentials.json", {"machine": socket.gethostname(), **dataclasses.asdict(address)})
+
+    def machine(self) -> str | None:
+        """The host name of the machine whose broker this folder belongs to."""
+        recorded = self.read("credentials.json")
+        return str(recorded["machine"]) if recorded else None
+
+    def address(self) -> Address:
+        recorded = self.read("credentials.json")
+        if recorded is None:
+            raise BrokerAwayError(
+                f"No broker has been started in {self.path}. Run `hpod broker start`, or name one with "
+                "--broker or HPOD_BROKER."
+            )
+        address = codec.structure(Address, recorded)
+        if address.uri or recorded["machine"] == socket.gethostname():
+            return address
+        if address.authority is None:
+            raise BrokerAwayError(
+                f"The broker of {self.path} is on {recorded['machine']} and listens only there. On that "
+                f"machine run `hpod broker stop` and `hpod broker start --host {recorded['machine']}`, or "
+                "set HPOD_HOME to a folder of this machine's own."
+            )
+        return dataclasses.replace(address, host=recorded.get("advertised") or recorded["machine"])
+
+
+def named_broker(option: str | None, environ: Mapping[str, str] = os.environ) -> str | None:
+    return option or environ.get("HPOD_BROKER") or None
+
+
+def locator(option: str | None, environ: Mapping[str, str] = os.environ) -> Locate:
+    """Finds the broker afresh at each call, since a restarted one may have moved to another port."""
+    if named := named_broker(option, environ):
+        address = parse_address(named)
+        return lambda: address
+    return Home.from_environment(environ).address

@@ -1,0 +1,109 @@
+"""Leases of supervisors, drivers and clients. Only the database's clock decides when one has run out."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+from collections.abc import Collection
+
+from pymongo import errors
+
+from hpod.model import codec
+from hpod.model.fleet import DriverStatus, SupervisorStatus
+from hpod.store.connection import Connection, Db, Document
+from hpod.store.keys import key
+
+_EXPIRED = {"$expr": {"$lt": ["$until", "$$NOW"]}}
+_CURRENT = {"$expr": {"$gte": ["$until", "$$NOW"]}}
+_LONG_AGO = datetime.datetime(2000, 1, 1)
+
+
+def _extend(seconds: float, **fields: object) -> list[Document]:
+    literals = {name: {"$literal": value} for name, value in fields.items()}
+    return [{"$set": {"until": {"$add": ["$$NOW", int(seconds * 1000)]}, **literals}}]
+
+
+class Leases:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def now(self) -> float:
+        """The database's clock."""
+        moment = self._connection.read(lambda db: db.command("hello"))["localTime"]
+        return float(moment.replace(tzinfo=datetime.timezone.utc).timestamp())
+
+    def register_supervisor(self, supervisor: str, status: SupervisorStatus, seconds: float) -> None:
+        update = _extend(seconds, status=codec.pack(status))
+        self._connection.write(lambda db: db.supervisors.update_one({"_id": supervisor}, update, upsert=True))
+
+    def renew_supervisor(self, supervisor: str, status: SupervisorStatus, seconds: float) -> bool:
+        """False if it was declared dead, which is for ever."""
+        query, update = {"_id": supervisor, "dead": None}, _extend(seconds, status=codec.pack(status))
+        done = self._connection.write(lambda db: db.supervisors.update_one(query, update), retry=False)
+        return done.matched_count == 1
+
+    def retire_supervisor(self, supervisor: str) -> None:
+        self._connection.write(
+            lambda db: db.supervisors.update_one({"_id": supervisor}, {"$set": {"dead": True}})
+        )
+
+    def declare_expired_dead(self, supervisors: Collection[str]) -> None:
+        # Checking and marking are one write, so a renewal comes wholly before it or fails after it.
+        query = {"_id": {"$in": list(supervisors)}, "dead": None, **_EXPIRED}
+        self._connection.write(lambda db: db.supervisors.update_many(query, {"$set": {"dead": True}}))
+
+    def dead_among(self, supervisors: Collection[str]) -> set[str]:
+        query = {"_id": {"$in": list(supervisors)}, "dead": None}
+        return set(supervisors) - set(self._connection.read(lambda db: db.supervisors.distinct("_id", query)))
+
+    def supervisors(self) -> dict[str, SupervisorStatus]:
+        """Those whose lease holds."""
+        found = {}
+        for each in self._connection.read(lambda db: list(db.supervisors.find({"dead": None, **_CURRENT}))):
+            with contextlib.suppress(codec.MalformedError):
+                found[each["_id"]] = codec.decode(SupervisorStatus, each.get("status", b""))
+        return found
+
+    def acquire_driver(self, experiment: str, token: str, status: DriverStatus, seconds: float) -> bool:
+        """The lease only saves wasted work: the journal is what fences two drivers."""
+        lease = key(experiment, "driver")
+        update = _extend(seconds, token=token, status=codec.pack(status))
+
+        def acquire(db: Db) -> bool:
+            with contextlib.suppress(errors.DuplicateKeyError):
+                db.drivers.update_one({"_id": lease}, {"$setOnInsert": {"until": _LONG_AGO}}, upsert=True)
+            query = {"_id": lease, "$or": [{"token": token}, _EXPIRED]}
+            return db.drivers.update_one(query, update).matched_count == 1
+
+        return self._connection.write(acquire)
+
+    def renew_driver(self, experiment: str, token: str, status: DriverStatus, seconds: float) -> bool:
+        query = {"_id": key(experiment, "driver"), "token": token}
+        update = _extend(seconds, status=codec.pack(status))
+        return self._connection.write(lambda db: db.drivers.update_one(query, update)).matched_count == 1
+
+    def release_driver(self, experiment: str, token: str, note: str = "") -> None:
+        """`note` says why there is no driver, until the next one starts."""
+        query = {"_id": key(experiment, "driver"), "token": token}
+        status = codec.pack(DriverStatus("", 0, note, live=False))
+        update = {"$set": {"until": _LONG_AGO, "token": None, "status": status}}
+        self._connection.write(lambda db: db.drivers.update_one(query, update))
+
+    def driver(self, experiment: str) -> DriverStatus | None:
+        """The last driver's status; `live` says whether its lease holds."""
+        steps: list[Document] = [
+            {"$match": {"_id": key(experiment, "driver"), "status": {"$exists": True}}},
+            {"$set": {"current": _CURRENT["$expr"]}},
+        ]
+        for found in self._connection.read(lambda db: list(db.drivers.aggregate(steps))):
+            status = codec.decode(DriverStatus, found["status"])
+            return DriverStatus(status.host, status.pid, status.note, status.live and found["current"])
+        return None
+
+    def touch_client(self, seconds: float) -> None:
+        """Keep a broker that was started on demand from leaving for this long."""
+        update = _extend(seconds)
+        self._connection.write(lambda db: db.clients.update_one({"_id": "any"}, update, upsert=True))
+
+    def has_client(self) -> bool:
+        return self._connection.read(lambda db: db.clients.find_one(_CURRENT)) is not None

@@ -1,0 +1,47 @@
+"""Attempts' output, in pieces keyed by their offset. A gap between two pieces is output that was cut."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hpod.store.connection import Connection
+from hpod.store.keys import key, under
+
+
+@dataclass(frozen=True)
+class LogPiece:
+    experiment: str
+    trial: int
+    ticket: int
+    offset: int
+    data: bytes
+
+
+def _id(experiment: str, trial: int, ticket: int, offset: int) -> str:
+    return key(experiment, trial, ticket, f"{offset:016d}")
+
+
+class Logs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def append(self, pieces: list[LogPiece]) -> None:
+        documents = [
+            {"_id": _id(each.experiment, each.trial, each.ticket, each.offset), "data": each.data}
+            for each in pieces
+        ]
+        self._connection.insert("logs", documents)
+
+    def cut(self, experiment: str, trial: int, ticket: int, start: int, end: int) -> None:
+        """Remove the pieces that begin in [start, end)."""
+        bounds = {"$gte": _id(experiment, trial, ticket, start), "$lt": _id(experiment, trial, ticket, end)}
+        self._connection.write(lambda db: db.logs.delete_many({"_id": bounds}))
+
+    def read(self, experiment: str, trial: int, ticket: int, start: int = 0) -> list[LogPiece]:
+        query = under(experiment, trial, ticket)
+        query["_id"]["$gte"] = _id(experiment, trial, ticket, start)
+        found = self._connection.read(lambda db: list(db.logs.find(query, sort=[("_id", 1)])))
+        return [
+            LogPiece(experiment, trial, ticket, int(each["_id"].rpartition(":")[2]), each["data"])
+            for each in found
+        ]

@@ -1,0 +1,133 @@
+"""The work queue. A claim marks a message actioned; the driver's verdicts are written onto it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from pymongo import ReturnDocument, UpdateOne
+
+from hpod.model import codec
+from hpod.model.messages import Halt, Verdict, Work
+from hpod.store.bell import Bell, pool_topic
+from hpod.store.connection import Connection, Db, Document
+from hpod.store.keys import key
+
+_ORDER = [("order", 1)]
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What the driver has said to the holder of a ticket."""
+
+    cleared: int
+    halt: Halt | None
+
+
+def work_id(experiment: str, work: Work | Verdict) -> str:
+    return key(experiment, work.trial, work.ticket)
+
+
+class WorkQueue:
+    def __init__(self, connection: Connection, bell: Bell) -> None:
+        self._connection = connection
+        self._bell = bell
+
+    def enqueue(self, experiment: str, pool: str, work: Sequence[Work]) -> None:
+        documents = [
+            {
+                "_id": work_id(experiment, each),
+                "experiment": experiment,
+                "order": each.trial,  # so an interrupted trial goes before newer ones
+                "actioned": False,
+                "avoid": list(each.avoid),
+                "body": codec.pack(each),
+            }
+            for each in work
+        ]
+        self._connection.insert("work", documents)
+        if work:
+            self._bell.ring([pool_topic(pool)], f"work:{experiment}")
+
+    def send(self, experiment: str, verdicts: Sequence[Verdict]) -> None:
+        """A halt also withdraws the message, in the same write, if nobody has claimed it yet."""
+        updates = []
+        for verdict in verdicts:
+            query: Document = {"_id": work_id(experiment, verdict)}
+            update: Document = {"$max": {"cleared": verdict.cleared}}
+            if verdict.halt:
+                query["halt"] = {"$nin": _STRONGER[verdict.halt]}
+                update["$set"] = {"halt": verdict.halt.value, "actioned": True}
+            updates.append(UpdateOne(query, update))
+        if updates:
+            self._connection.write(lambda db: db.work.bulk_write(updates))
+            self._bell.ring({each.supervisor for each in verdicts if each.supervisor}, "verdict")
+
+    def peek(self, experiment: str, supervisor: str) -> Work | None:
+        """The next message that this supervisor could claim."""
+        document = self._connection.read(
+            lambda db: db.work.find_one(_claimable(experiment, supervisor), sort=_ORDER), retry=False
+        )
+        return next(iter(self._decoded([document] if document else [])), None)
+
+    def claim(self, experiment: str, supervisor: str, token: str, limit: int = 1) -> list[Work]:
+        """Never retried here: the caller must `release_claims` a token that raised, since it may yet land."""
+        query = _claimable(experiment, supervisor)
+        mine = {"$set": {"actioned": True, "owner": supervisor, "claim": token}}
+
+        def take(db: Db) -> list[Document]:
+            if limit > 1:
+                ids = [each["_id"] for each in db.work.find(query, {"_id": 1}, sort=_ORDER, limit=limit)]
+                if not ids:
+                    return []
+                if db.work.update_many({"_id": {"$in": ids}, "actioned": False}, mine).modified_count:
+                    return sorted(db.work.find({"claim": token}), key=lambda each: each["_id"])
+            one = db.work.find_one_and_update(query, mine, sort=_ORDER, return_document=ReturnDocument.AFTER)
+            return [one] if one else []
+
+        return self._decoded(self._connection.write(take, retry=False))
+
+    def _decoded(self, documents: Sequence[Document]) -> list[Work]:
+        work = []
+        for document in documents:
+            with contextlib.suppress(codec.MalformedError):
+                work.append(codec.decode(Work, document.get("body", b"")))
+        return work
+
+    def release_claims(self, tokens: Collection[str]) -> None:
+        self._release({"claim": {"$in": list(tokens)}})
+
+    def hand_back(self, ids: Collection[str], token: str) -> None:
+        """Return messages that were claimed with `token` but never started."""
+        self._release({"_id": {"$in": list(ids)}, "claim": token})
+
+    def _release(self, query: Document) -> None:
+        free = {"$set": {"actioned": False}, "$unset": {"owner": "", "claim": ""}}
+        self._connection.write(lambda db: db.work.update_many(query | {"halt": None}, free), retry=False)
+
+    def orders(self, ids: Collection[str]) -> dict[str, Orders]:
+        """A message that is gone, because its experiment was deleted, reads as dropped."""
+        found = self._find(ids, {"cleared": 1, "halt": 1})
+        return {each: Orders(0, Halt.DROP) for each in ids} | {
+            each["_id"]: Orders(each.get("cleared", 0), Halt(each["halt"]) if "halt" in each else None)
+            for each in found
+        }
+
+    def owners(self, ids: Collection[str]) -> dict[str, str]:
+        return {each["_id"]: each["owner"] for each in self._find(ids, {"owner": 1}) if "owner" in each}
+
+    def _find(self, ids: Collection[str], fields: Document) -> list[Document]:
+        query = {"_id": {"$in": list(ids)}}
+        return self._connection.read(lambda db: list(db.work.find(query, fields)), retry=False) if ids else []
+
+
+# A driver that wakes from a freeze may publish an old round again, which must not soften a later halt.
+_BY_STRENGTH = [Halt.PAUSE, Halt.STOP, Halt.CANCEL, Halt.DROP]
+_STRONGER = {
+    halt: [each.value for each in _BY_STRENGTH[index + 1 :]] for index, halt in enumerate(_BY_STRENGTH)
+}
+
+
+def _claimable(experiment: str, supervisor: str) -> Document:
+    return {"experiment": experiment, "actioned": False, "avoid": {"$ne": supervisor}}

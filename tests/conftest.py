@@ -1,0 +1,24 @@
+import pytest
+
+
+def _sandbox(folder, home=None):
+    # Imported late, so that the tests marked `gpu` run where the broker's libraries are not installed.
+    from tests.harness import Sandbox
+
+    return Sandbox(folder, home)
+
+
+@pytest.fixture
+def own(tmp_path):
+    """A sandbox with an empty home folder, for tests that start, stop or harm a broker."""
+    sandbox = _sandbox(tmp_path)
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture(scope="session")
+def shared_broker(tmp_path_factory):
+    sandbox = _sandbox(tmp_path_factory.mktemp("broker"))
+    sandbox.hpod("broker", "start", timeout=900)
+    yield sandbox
+    sandbox.close()
