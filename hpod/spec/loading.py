@@ -1,0 +1,122 @@
+"""From an experiment file, or a Python mapping with its keys, to checked settings."""
+
+from __future__ import annotations
+
+import os
+import types
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpod.model.errors import InputError
+from hpod.spec import checks, functions, schema
+from hpod.spec.documents import read_document
+from hpod.spec.overrides import apply_set, parse_set
+from hpod.spec.places import Places, SettingError, at_key
+from hpod.spec.plain import plain
+from hpod.spec.settings import Settings
+from hpod.spec.values import brief
+
+KEYS = schema.KEYS
+# Always text, so that `3.10` or `007` under these keys is kept as it was written.
+_VERBATIM = ("name", "command", "env", "pool", "code", "link", "warm_start", "minimize", "maximize")
+
+
+def load_file(
+    path: Path, sets: Sequence[str] = (), keywords: Mapping[str, Any] = types.MappingProxyType({})
+) -> Settings:
+    """`keywords` replace top-level keys, and then each of `sets`, KEY=VALUE, changes one setting."""
+    path = Path(path)
+    if path.suffix == ".py":
+        raise InputError(f"{path}: is Python, not an experiment file. Run hpod init to write one.")
+    data, places = read_document(path, _VERBATIM)
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else f"holds {brief(data)}"
+        raise InputError(
+            f"{path}: {found}, where keys such as run and space belong. Run hpod init for a start."
+        )
+    if "parameters" in data and "space" not in data and data.keys() & {"method", "program"}:
+        raise InputError(f"{path}: is a W&B sweep file. Convert it: hpod import {path} > experiment.yaml")
+    data.pop("$schema", None)
+    places.keywords += keywords
+    name = Path(os.path.abspath(path)).parent.name if path.stem == "experiment" else path.stem
+    return _load({**data, **keywords}, places, sets, path.parent, checks.safe_name(name), needs_code=True)
+
+
+def load_mapping(
+    mapping: Mapping[str, Any],
+    *,
+    folder: Path | None = None,
+    sets: Sequence[str] = (),
+    needs_code: bool = True,
+) -> Settings:
+    """Paths count from `folder`. Without `needs_code`, `run` may be absent and no file is looked for."""
+    if not isinstance(mapping, Mapping):
+        raise InputError(f"expected a mapping with the experiment file's keys, got {brief(mapping)}.")
+    return _load(dict(mapping), Places(), sets, Path(folder or "."), "experiment", needs_code)
+
+
+def locate(path: Path, key: str) -> str:
+    """`file:line` of a dotted key, for an error found after loading. Only the file if it lacks the key."""
+    try:
+        return read_document(Path(path))[1].locate(key)
+    except InputError:
+        return str(path)
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors."""
+    described = schema.Experiment.model_json_schema()
+    described["properties"]["$schema"] = {"type": "string"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **described}
+
+
+def _load(
+    data: dict[str, Any], places: Places, sets: Sequence[str], folder: Path, name: str, needs_code: bool
+) -> Settings:
+    try:
+        if callable(data.get("space")):
+            with at_key("space"):
+                data["space"] = _as_space(functions.call(data["space"], "the function"))
+        data = plain(data)
+        changes = [parse_set(text, _VERBATIM) for text in sets]
+        # Whole keys go first: they may change the code folder, or the function that gives the space.
+        for key, value in sorted(changes, key=lambda change: "." in change[0]):
+            if key.startswith("space."):
+                _call_space(data, folder)
+            places.sets.append(key)
+            apply_set(data, key, value)
+        _call_space(data, folder)
+        data = {"name": name} | schema.validate(data)
+        checks.check_thresholds(data)
+        settings = Settings.from_dict(data)
+        checks.check_settings(settings)
+        _refuse_hidden_sets(settings, places.sets)
+        if needs_code:
+            checks.check_code(settings, folder / os.path.expanduser(settings.code))
+    except SettingError as error:
+        raise places.explain(error) from None
+    return settings
+
+
+def _call_space(data: dict[str, Any], folder: Path) -> None:
+    if isinstance(data.get("space"), str):
+        code = folder / os.path.expanduser(str(data.get("code") or "."))
+        with at_key("space"):
+            data["space"] = functions.call_reference(data["space"], code, _as_space)
+
+
+def _as_space(returned: Any) -> dict[str, Any]:
+    space = plain(returned, "space")
+    if not isinstance(space, dict):
+        raise InputError(f"the function returned {brief(space)}. Return a mapping of parameters to priors.")
+    return space
+
+
+def _refuse_hidden_sets(settings: Settings, keys: Sequence[str]) -> None:
+    for key in keys:
+        name = key.removeprefix("config.")
+        if name != key and name in settings.space and settings.space[name].when is None:
+            raise SettingError(
+                key, f"{name} is searched, so this would change nothing. Use --set 'space.{name}=[VALUE]'."
+            )
