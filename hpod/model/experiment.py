@@ -6,11 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpod.model.messages import Blob, Event, Verdict, Work
-from hpod.model.states import ExperimentState
+from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
-
-#: Pickled functions and plug-ins lie in this folder of a code snapshot.
-PICKLES = ".hpod-pickles"
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,16 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Precedent:
+    """An ended trial of an earlier experiment."""
+
+    params: dict[str, Any]
+    scores: dict[str, float]
+    state: TrialState = TrialState.COMPLETED
+    step: int = 0
+
+
+@dataclass(frozen=True)
 class Revision:
     """What to run. It never changes; an update adds the next."""
 
@@ -32,7 +39,7 @@ class Revision:
     settings: dict[str, Any]
     seed: int
     code: Code
-    warm_start: tuple[dict[str, Any], ...] = ()  # {params, scores} of earlier experiments' trials
+    warm_start: tuple[Precedent, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,14 @@ class Standing:
     reason: str = ""
     detail: str = ""  # a traceback that explains the state
     ending: ExperimentState | None = None  # the state to take when the last attempt has ended
+    closing: int | None = None  # the round that told the plug-ins of the end
     revision: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     points: int = 0
     steps: int = 0
     seconds: float = 0.0  # while at least one trial ran
     search_over: str = ""  # why no more configurations are taken
+    spent: bool = False  # a budget or the target ended the search, and the trials with it
     confirming: bool = False
     open_tickets: int = 0
     best: int | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -49,6 +49,9 @@ class Problem:
     max_steps: int | None = None
     min_steps: int = 1
     warm_start: tuple[TrialView, ...] = ()  # ended trials of earlier experiments
+    # Whether parameters meet the constraints, and whether no trial has had them yet.
+    allows: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
+    is_new: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
 
 
 @dataclass(frozen=True)

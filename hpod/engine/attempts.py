@@ -1,0 +1,181 @@
+"""What the messages of the result queue mean for a trial."""
+
+from __future__ import annotations
+
+from hpod.engine import health
+from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.scheduling import Scheduling
+from hpod.engine.state import State
+from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict
+from hpod.model.names import flatten
+from hpod.model.plugins import Result
+from hpod.model.progress import finite
+from hpod.model.states import Outcome, TrialState
+from hpod.model.trial import Attempt, Fate, Trial
+
+_HALTED = (Outcome.STOPPED, Outcome.PAUSED, Outcome.CANCELLED)
+
+
+class Attempts:
+    def __init__(self, state: State, lifecycle: Lifecycle, scheduling: Scheduling) -> None:
+        self._state = state
+        self._lifecycle = lifecycle
+        self._scheduling = scheduling
+
+    def apply(self, message: Message, drained: bool) -> bool:
+        """False if it must wait for an earlier message of its ticket, which `drained` says will never come."""
+        state, body = self._state, message.body
+        if not (
+            0 <= message.trial < len(state.trials)
+            and 0 < message.ticket <= state.trials[message.trial].tickets
+        ):
+            if not isinstance(body, Unreadable):
+                state.warn(f"Message {message.id} was set aside: it names no trial that was ordered.")
+            return True
+        trial = state.trials[message.trial]
+        attempt = trial.attempt(message.ticket)
+        expected = attempt.counted if attempt else 0
+        if message.sequence < expected:
+            return True
+        if trial.work is None or trial.work.ticket != message.ticket:
+            self._supersede(trial, attempt, message)
+            return True
+        if message.sequence > expected and not drained:
+            return False
+        state.touch(trial.number)
+        if attempt is None:
+            attempt = self._start(trial, message)
+        attempt.counted = message.sequence + 1
+        if isinstance(body, Reported):
+            self._report(trial, attempt, body)
+        elif isinstance(body, Saved):
+            self._save(trial, body)
+        elif isinstance(body, Ended):
+            self._end(trial, attempt, body)
+        return True
+
+    def lose(self, trial: Trial) -> None:
+        """The holder of its open ticket is gone."""
+        state = self._state
+        attempt = state.running_attempt(state.touch(trial.number))
+        self._lifecycle.withdraw(trial)
+        if attempt:
+            attempt.outcome, attempt.ended = Outcome.LOST, state.round.time
+            attempt.reason = f"worker {attempt.worker} on {attempt.host} was lost"
+            self._lifecycle.close(trial, attempt)
+
+    def _new_attempt(self, trial: Trial, message: Message) -> Attempt:
+        started = message.body
+        if not isinstance(started, Started):  # it was unreadable
+            started = Started(self._state.round.time, message.supervisor, "an unknown host")
+        place = (started.worker, started.host, started.devices, started.pid)
+        trial.attempts.append(
+            Attempt(message.ticket, message.supervisor, *place, started.time, trial.revision)
+        )
+        trial.attempts.sort(key=lambda each: each.ticket)
+        return next(each for each in trial.attempts if each.ticket == message.ticket)
+
+    def _start(self, trial: Trial, message: Message) -> Attempt:
+        assert trial.work is not None
+        attempt = self._new_attempt(trial, message)
+        # What an earlier attempt reported after this checkpoint is about to be reported again.
+        trial.progress = trial.work.progress.copy()
+        attempt.from_step, attempt.from_report = trial.progress.step, trial.progress.reports
+        trial.move(TrialState.RUNNING)
+        self._state.emit("start", trial.number, restored=trial.work.checkpoint is not None)
+        return attempt
+
+    def _supersede(self, trial: Trial, attempt: Attempt | None, message: Message) -> None:
+        state, body = self._state, message.body
+        if isinstance(body, Started) and attempt is None:
+            attempt = self._new_attempt(state.touch(trial.number), message)
+            attempt.outcome, attempt.ended = Outcome.SUPERSEDED, body.time
+            attempt.reason = "it started after its work was withdrawn"
+            state.round.verdicts.append(
+                Verdict(trial.number, message.ticket, message.supervisor, halt=Halt.DROP)
+            )
+        elif isinstance(body, Saved):
+            state.let_go(body.checkpoint.blob)
+        elif isinstance(body, Ended):
+            if body.files:
+                state.let_go(body.files)
+            if attempt and attempt.outcome is Outcome.LOST:
+                state.touch(trial.number)
+                attempt.outcome, attempt.usage = Outcome.SUPERSEDED, body.usage
+                attempt.reason += f"; its end ({body.outcome}) came after it had been replaced"
+
+    def _report(self, trial: Trial, attempt: Attempt, report: Reported) -> None:
+        state, settings = self._state, self._state.settings
+        trial.progress.add(report.step, report.metrics, settings.scoring)
+        if not attempt.reported:
+            attempt.reported = True
+            health.note_first_report(state, trial, attempt)
+        if settings.metric_constraints:
+            progress = trial.progress
+            values = flatten(settings.config, ".") | trial.params | progress.last | progress.at_score
+            trial.feasible = all(each.holds(values) for each in settings.metric_constraints)
+        # After a resume, steps that an earlier attempt made are not counted, judged or announced again.
+        fresh = report.advanced and report.step > trial.heard
+        rung = None
+        if fresh:
+            rung = None if trial.confirming else self._scheduling.rung(trial.heard, report.step)
+            state.standing.steps += report.step - trial.heard
+            trial.heard = report.step
+        if fresh or report.step >= trial.heard:
+            details = {"fresh": fresh, "final": report.final, "rung": rung, "time": report.time}
+            state.emit("result", trial.number, step=report.step, metrics=report.metrics, **details)
+        if fresh and not trial.confirming:
+            self._judge(trial, report, rung)
+
+    def _judge(self, trial: Trial, report: Reported, rung: int | None) -> None:
+        objectives = self._state.settings.objectives
+        if rung is not None and self._scheduling.steps is not None:
+            trial.rungs = trial.rungs | {rung: trial.losses(objectives)[0]}
+        if report.final or (trial.fate and trial.fate.state.ended) or trial.parked:
+            return
+        loss = objectives[0].loss(finite(report.metrics.get(objectives[0].name)))
+        decision = self._scheduling.on_result(
+            trial.view(objectives), Result(report.step, report.metrics, loss, rung)
+        )
+        if decision is None or decision.action == "continue":
+            # A trial that was told to pause waits for that instead.
+            if rung is not None and trial.fate is None:
+                self._state.tell(trial, cleared=report.step)
+            return
+        reason = (
+            str(decision.reason)
+            or f"the {self._scheduling.name} said {decision.action} at step {report.step}"
+        )
+        if decision.action == "stop":
+            self._lifecycle.halt(trial, Fate(TrialState.STOPPED, reason), Halt.STOP)
+        else:
+            trial.parked = True
+            self._lifecycle.halt(trial, Fate(TrialState.PAUSED, reason), Halt.PAUSE)
+
+    def _save(self, trial: Trial, saved: Saved) -> None:
+        checkpoint = saved.checkpoint
+        self._state.let_go(checkpoint.blob)
+        if saved.best:
+            trial.best = checkpoint
+        # A best state that the throttle held back may be older than the latest one.
+        if trial.latest is None or checkpoint.progress.reports >= trial.latest.progress.reports:
+            if trial.latest is None or checkpoint.progress.reports > trial.latest.progress.reports:
+                trial.losses_in_a_row = 0
+            trial.latest, trial.inherited = checkpoint, False
+        self._state.emit("save", trial.number, step=checkpoint.progress.step, size=checkpoint.blob.size)
+
+    def _end(self, trial: Trial, attempt: Attempt, ended: Ended) -> None:
+        state, standing = self._state, self._state.standing
+        attempt.outcome, attempt.ended, attempt.usage = ended.outcome, ended.time, ended.usage
+        attempt.reason, attempt.traceback, attempt.stderr = ended.reason, ended.traceback, ended.stderr
+        if ended.outcome in _HALTED and trial.fate:
+            attempt.reason = trial.fate.reason
+        for warning in ended.warnings:
+            state.warn(f"On {attempt.host}: {warning}")
+        trial.files = ended.files or trial.files
+        seconds = max(0.0, ended.time - attempt.started)
+        average = standing.attempt_seconds
+        standing.attempt_seconds = seconds if average is None else 0.8 * average + 0.2 * seconds
+        if ended.usage.peak_gpu_bytes and ended.outcome is not Outcome.OUT_OF_MEMORY:
+            standing.peak_gpu_bytes = max(standing.peak_gpu_bytes or 0, ended.usage.peak_gpu_bytes)
+        self._lifecycle.close(trial, attempt, ended.shared)

@@ -1,0 +1,188 @@
+"""Moves of the whole experiment: users' requests, budgets and the end."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hpod.engine import seeds
+from hpod.engine.inputs import PluginFault
+from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.state import State
+from hpod.model.messages import Halt, Request
+from hpod.model.progress import Progress
+from hpod.model.states import ExperimentState, TrialState
+from hpod.model.trial import Fate, Trial
+from hpod.model.units import count, format_duration
+
+_FIRST_TRIALS = 5
+
+
+class Control:
+    def __init__(self, state: State, lifecycle: Lifecycle) -> None:
+        self._state = state
+        self._standing = state.standing
+        self._lifecycle = lifecycle
+
+    def handle(self, request: Request) -> bool:
+        """False for an action that this version does not know."""
+        numbers = [each for each in request.trials if 0 <= each < len(self._state.trials)]
+        if request.action == "pause":
+            self.pause(request.reason or "paused by a user")
+        elif request.action == "resume":
+            self.resume()
+        elif request.action == "cancel":
+            self.conclude(ExperimentState.CANCELLED, request.reason or "cancelled by a user")
+        elif request.action == "finish":
+            if not self._standing.state.ended:
+                self.end_search(request.reason)
+        elif request.action == "update":
+            self._update(request)
+        elif request.action == "retry":
+            self._retry(numbers)
+        elif request.action in ("discard", "restore"):
+            for number in numbers:
+                trial = self._state.touch(number)
+                trial.discarded = request.action == "discard"
+                seeds.summarise(self._state, trial.point, trial.confirming)
+        else:
+            return False
+        self._state.reindex()
+        return True
+
+    def pause(self, reason: str, detail: str = "") -> None:
+        standing = self._standing
+        if standing.state is ExperimentState.RUNNING and standing.ending is None:
+            standing.state, standing.reason, standing.detail = ExperimentState.PAUSED, reason, detail
+            self._halt_all(Fate(TrialState.PAUSED, "the experiment is paused"), Halt.PAUSE)
+
+    def pause_for(self, fault: PluginFault) -> None:
+        advice = "Mend it and run `hpod update`, or try again with `hpod resume`."
+        self.pause(f"the {fault.name} raised {fault.summary}. {advice}", fault.traceback)
+
+    def resume(self) -> None:
+        state, standing = self._state, self._standing
+        if standing.state is not ExperimentState.PAUSED:
+            return
+        standing.state, standing.reason, standing.detail = ExperimentState.RUNNING, "", ""
+        for number in sorted(state.unfinished):
+            if state.trials[number].state is TrialState.PAUSED and not state.trials[number].parked:
+                state.touch(number).move(TrialState.QUEUED)
+
+    def _reopen(self) -> None:
+        standing = self._standing
+        if standing.state.ended or standing.ending:
+            standing.state, standing.reason, standing.detail = ExperimentState.RUNNING, "", ""
+            standing.ending = standing.closing = None
+
+    def _update(self, request: Request) -> None:
+        """The driver has already built this engine from the new revision."""
+        state, standing = self._state, self._standing
+        if request.revision is None or request.revision <= standing.revision:
+            return
+        standing.revision, standing.search_over = request.revision, ""
+        standing.spent = standing.confirming = False
+        if standing.detail:
+            self.resume()
+        if standing.state is ExperimentState.COMPLETED or standing.ending is ExperimentState.COMPLETED:
+            self._reopen()
+        for number in sorted(state.open):
+            if state.trials[number].state is TrialState.QUEUED:
+                self._lifecycle.withdraw(state.touch(number))
+
+    def _retry(self, numbers: list[int]) -> None:
+        state = self._state
+        for number in numbers:
+            if not state.trials[number].state.ended:
+                continue
+            if self._standing.state is ExperimentState.CANCELLED:
+                self._standing.search_over = self._standing.search_over or "the search was cancelled"
+            self._reopen()
+            trial = state.touch(number)
+            trial.move(TrialState.QUEUED, "a user asked for a retry")
+            trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
+            trial.best, trial.losses_in_a_row = None, 0
+            for attempt in trial.attempts:
+                attempt.charged = False
+            seeds.summarise(state, trial.point, trial.confirming)
+            if self._standing.state is ExperimentState.PAUSED:
+                trial.move(TrialState.PAUSED, "the experiment is paused")
+
+    def check_budgets(self) -> None:
+        state, standing, settings = self._state, self._standing, self._state.settings
+        if standing.state is not ExperimentState.RUNNING or standing.ending or standing.confirming:
+            return
+        if self._first_trials_failed():
+            self._fail(f"the first {_FIRST_TRIALS} trials all failed")
+        elif standing.spent:
+            return
+        elif self._reached_target():
+            assert standing.best is not None
+            reason = f"trial {standing.best} reached the target of {settings.target:g}"
+            if state.trials[standing.best].state is TrialState.RUNNING:
+                self._lifecycle.halt(
+                    state.touch(standing.best), Fate(TrialState.COMPLETED, reason), Halt.STOP
+                )
+            self.end_search(reason, spare=standing.best)
+        elif settings.step_budget is not None and standing.steps >= settings.step_budget:
+            self.end_search(f"the budget of {count(settings.step_budget, 'step')} is spent")
+        elif settings.time_budget_s is not None and standing.seconds >= settings.time_budget_s:
+            self.end_search(f"the time budget of {format_duration(settings.time_budget_s)} is spent")
+
+    def _reached_target(self) -> bool:
+        target, objective = self._state.settings.target, self._state.settings.objectives[0]
+        return target is not None and objective.loss(self._standing.best_score) <= objective.loss(target)
+
+    def _first_trials_failed(self) -> bool:
+        state = self._state
+        first = state.trials[:_FIRST_TRIALS]
+        worked = state.counts[TrialState.COMPLETED] + state.counts[TrialState.STOPPED]
+        return not worked and sum(each.state is TrialState.FAILED for each in first) == _FIRST_TRIALS
+
+    def end_search(self, reason: str, spare: int | None = None) -> None:
+        self._standing.search_over, self._standing.spent = reason, True
+        self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, spare)
+
+    def conclude(self, outcome: ExperimentState, reason: str, detail: str = "") -> None:
+        standing = self._standing
+        if not standing.state.ended and standing.ending is None:
+            standing.state = ExperimentState.RUNNING
+            standing.ending, standing.reason, standing.detail = outcome, reason, detail
+            self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL)
+
+    def complete(self) -> None:
+        """Every trial has ended, and no more will come."""
+        state = self._state
+        failed = state.counts[TrialState.FAILED]
+        if failed and failed == len(state.trials):
+            self._fail("the only trial failed" if failed == 1 else f"all {failed} trials failed")
+        else:
+            confirmation = seeds.confirmation(state)
+            reason = self._standing.search_over + (f". {confirmation}" if confirmation else "")
+            self.conclude(ExperimentState.COMPLETED, reason)
+
+    def _fail(self, what: str) -> None:
+        failed: list[Trial] = [each for each in self._state.trials if each.state is TrialState.FAILED]
+        cause = Counter(each.reason for each in failed).most_common(1)[0][0]
+        attempt = next(each for each in failed if each.reason == cause).attempts[-1]
+        self.conclude(ExperimentState.FAILED, f"{what}: {cause}", attempt.traceback or attempt.stderr)
+
+    def settle(self, followed: int) -> None:
+        """Take the final state once the last attempt has ended and the plug-ins have heard of it."""
+        state, standing = self._state, self._standing
+        if standing.ending is None or state.open:
+            return
+        if state.records_events and standing.closing is None:
+            standing.closing = state.round.number
+            state.emit("experiment_end")
+        if standing.closing is None or followed >= standing.closing:
+            standing.state, standing.ending, standing.closing = standing.ending, None, None
+
+    def _halt_all(self, fate: Fate, halt: Halt, spare: int | None = None) -> None:
+        state = self._state
+        state.reindex()
+        for number in sorted(state.unfinished):
+            trial = state.trials[number]
+            spared = number == spare and trial.state is TrialState.RUNNING
+            if not trial.state.ended and not spared:
+                self._lifecycle.halt(state.touch(number), fate, halt)
+        state.reindex()

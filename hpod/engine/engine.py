@@ -1,0 +1,217 @@
+"""One round's decisions: state and inputs in, a round of the journal out."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+
+from hpod.engine import retention, seeds
+from hpod.engine.attempts import Attempts
+from hpod.engine.control import Control
+from hpod.engine.inputs import Inputs, PluginFault, SearchOver, Suggestion
+from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.planning import Planning
+from hpod.engine.proposer import Proposer, make_problem
+from hpod.engine.scheduling import Scheduling, fault_of
+from hpod.engine.state import Member, State
+from hpod.model.experiment import Memory, Precedent, Round
+from hpod.model.messages import Joined, Left, Message, Queue, Request, Unreadable
+from hpod.model.plugins import Scheduler, Searcher
+from hpod.model.states import ExperimentState, TrialState
+from hpod.model.trial import Trial
+from hpod.model.units import count
+from hpod.spec.settings import Settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """What an engine is built from. The factories may raise, which pauses the experiment."""
+
+    settings: Settings
+    seed: int
+    make_searcher: Callable[[], Searcher]
+    make_scheduler: Callable[[], Scheduler]
+    warm_start: tuple[Precedent, ...] = ()
+
+
+class Engine:
+    def __init__(
+        self,
+        setup: Setup,
+        last: Round | None = None,
+        trials: Iterable[Trial] = (),
+        memories: Mapping[str, Memory] | None = None,
+    ) -> None:
+        settings, memories = setup.settings, memories or {}
+        self.state = state = State(settings, setup.seed, last, trials, memories)
+        problem = make_problem(settings, setup.seed, setup.warm_start)
+        self._faults: list[PluginFault] = []
+        try:
+            searcher = setup.make_searcher()
+        except (Exception, SystemExit) as error:
+            self._faults.append(fault_of(f"searcher {settings.searcher.name}", error))
+            searcher = Searcher()
+        #: To be run beside the loop. It shares nothing with the engine.
+        self.proposer = Proposer(settings, problem, searcher, state.trials, memories)
+        state.records_events = bool(settings.callbacks) or self.proposer.listens
+        self._scheduling = scheduling = Scheduling(settings.scheduler.name, setup.make_scheduler)
+        views = [each.view(settings.objectives) for each in state.trials if not each.confirming]
+        scheduling.set_up(problem, views, memories)
+        self._lifecycle = lifecycle = Lifecycle(state, scheduling)
+        self._attempts = Attempts(state, lifecycle, scheduling)
+        self._control = Control(state, lifecycle)
+        self._planning = Planning(state, lifecycle, scheduling, bool(searcher.adaptive) or scheduling.pauses)
+        self._clock: float | None = None
+
+    def wanted(self) -> int:
+        """How many configurations the searcher should suggest now."""
+        return self._planning.wanted()
+
+    def seconds_left(self, now: float) -> float | None:
+        """Until a round is needed to end the time budget."""
+        state, budget = self.state, self.state.settings.time_budget_s
+        if (
+            budget is None
+            or self._clock is None
+            or state.standing.spent
+            or not state.counts[TrialState.RUNNING]
+        ):
+            return None
+        if not self._planning.active or state.standing.confirming:
+            return None
+        return budget - state.standing.seconds - (now - self._clock)
+
+    def decide(self, inputs: Inputs) -> Round:
+        state = self.state
+        state.begin(inputs.now)
+        if self._clock is not None and state.counts[TrialState.RUNNING]:
+            state.standing.seconds += max(0.0, inputs.now - self._clock)
+        self._clock = inputs.now
+        for warning in inputs.warnings:
+            state.warn(warning)
+        state.round.memories.update(inputs.memories)
+        self._observe(inputs)
+        for proposal in [*self._faults, *inputs.proposals]:
+            self._take(proposal)
+        self._faults.clear()
+        state.reindex()
+        self._plan()
+        if (saved := self._scheduling.changed_state()) is not None:
+            state.round.memories[self._scheduling.name] = Memory(state.round.number, saved)
+        self._heed_scheduler_fault()
+        retention.prune(state)
+        self._control.settle(inputs.followed)
+        state.standing.waiting = self._waiting(inputs)
+        return state.finish()
+
+    def _observe(self, inputs: Inputs) -> None:
+        state = self.state
+        by_queue: dict[Queue, list[Message]] = {queue: [] for queue in Queue}
+        for message in inputs.messages:
+            by_queue[message.queue].append(message)
+            if isinstance(message.body, Unreadable):
+                state.warn(f"Message {message.id} was set aside: {message.body.why}.")
+        for message in by_queue[Queue.WORKER_JOIN]:
+            self._join(message)
+        leaving = {each.supervisor for each in by_queue[Queue.WORKER_LEAVE] if self._is_leave(each)}
+        abandoned = set(inputs.abandoned)
+        for message in _in_sequence(by_queue.pop(Queue.RESULT)):
+            drained = message.supervisor in leaving or (message.trial, message.ticket) in abandoned
+            if self._attempts.apply(message, drained):
+                state.round.observed.setdefault(Queue.RESULT.value, []).append(message.id)
+        state.reindex()
+        self._leave(leaving, abandoned)
+        for message in by_queue[Queue.REQUEST]:
+            if isinstance(message.body, Request) and not self._control.handle(message.body):
+                state.warn(f"Message {message.id} was set aside: its action is unknown.")
+        state.round.observed |= {
+            queue.value: [each.id for each in found] for queue, found in by_queue.items() if found
+        }
+
+    def _join(self, message: Message) -> None:
+        joined, members = message.body, self.state.members
+        if isinstance(joined, Joined):
+            member = members.setdefault(
+                message.supervisor, Member(joined.number, joined.host, joined.workers)
+            )
+            if joined.number > member.number:
+                member.number, member.workers = joined.number, joined.workers
+            self.state.members_changed = True
+
+    def _is_leave(self, message: Message) -> bool:
+        """A leave ends only the join that it is numbered for, not a later one."""
+        member = self.state.members.get(message.supervisor)
+        return isinstance(message.body, Left) and member is not None and member.number <= message.body.number
+
+    def _leave(self, leaving: set[str], abandoned: set[tuple[int, int]]) -> None:
+        state = self.state
+        for supervisor in leaving:
+            del state.members[supervisor]
+            state.members_changed = True
+        for number in sorted(state.open) if leaving or abandoned else ():
+            trial = state.trials[number]
+            attempt = state.running_attempt(trial)
+            if (attempt and attempt.supervisor in leaving) or (
+                trial.work and (number, trial.work.ticket) in abandoned
+            ):
+                self._attempts.lose(trial)
+        state.reindex()
+
+    def _take(self, proposal: Suggestion | SearchOver | PluginFault) -> None:
+        state, standing = self.state, self.state.standing
+        if isinstance(proposal, PluginFault):
+            self._control.pause_for(proposal)
+        elif standing.state.ended or standing.ending or standing.search_over:
+            return
+        elif isinstance(proposal, SearchOver):
+            standing.search_over = proposal.reason
+            if proposal.failed:
+                self._control.conclude(ExperimentState.FAILED, proposal.reason)
+        elif proposal.point == standing.points:
+            standing.points += 1
+            for _ in range(state.settings.repeats):
+                trial = state.add_trial(proposal.point, proposal.params)
+                if standing.state is ExperimentState.PAUSED:
+                    trial.move(TrialState.PAUSED, "the experiment is paused")
+
+    def _plan(self) -> None:
+        state, standing, planning = self.state, self.state.standing, self._planning
+        if state.members_changed:
+            planning.count_workers()
+            planning.reissue_stranded()
+        budget = state.settings.trials
+        if not standing.search_over and budget is not None and standing.points >= budget:
+            standing.search_over = f"its budget of {count(budget, 'trial')} is used"
+        self._heed_scheduler_fault()
+        self._control.check_budgets()
+        planning.move_paused()
+        self._heed_scheduler_fault()
+        if planning.active and standing.search_over and not state.open and not state.backlog:
+            planning.drop_paused()
+            if not seeds.start_confirming(state):
+                self._control.complete()
+        planning.issue_backlog()
+
+    def _heed_scheduler_fault(self) -> None:
+        if self._scheduling.fault:
+            self._control.pause_for(self._scheduling.fault)
+
+    def _waiting(self, inputs: Inputs) -> str:
+        state = self.state
+        if not self._planning.active or state.counts[TrialState.RUNNING]:
+            return ""
+        if state.members and all(each.benched for each in state.members.values()):
+            return "every worker is benched; see the warnings"
+        if inputs.searcher_waits and not state.open:
+            return f"the searcher {state.settings.searcher.name} has nothing to suggest yet"
+        return ""
+
+
+def _in_sequence(results: list[Message]) -> list[Message]:
+    """The same interleaving of tickets, with each ticket's own messages in order."""
+    by_ticket: dict[tuple[int, int], list[Message]] = {}
+    for message in results:
+        by_ticket.setdefault((message.trial, message.ticket), []).append(message)
+    for messages in by_ticket.values():
+        messages.sort(key=lambda each: each.sequence, reverse=True)
+    return [by_ticket[each.trial, each.ticket].pop() for each in results]

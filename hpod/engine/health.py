@@ -1,0 +1,69 @@
+"""Telling a broken machine from a broken trial.
+
+A failure before the first report may be either's fault. The trial is tried on another supervisor, and if
+it works there the failure is held against the machine.
+"""
+
+from __future__ import annotations
+
+from hpod.engine.state import State
+from hpod.model.states import Outcome
+from hpod.model.trial import Attempt, Trial
+
+_STRIKES = 3
+
+
+def _failed_at_once(attempt: Attempt) -> bool:
+    return attempt.outcome in (Outcome.ERROR, Outcome.CRASHED) and not attempt.reported
+
+
+def note_failure(state: State, trial: Trial, attempt: Attempt) -> bool:
+    """True if the machine is under such suspicion that the trial should not pay for this attempt."""
+    member = state.members.get(attempt.supervisor)
+    if member is None or not _failed_at_once(attempt):
+        return False
+    member.streak += 1
+    state.members_changed = True
+    tried = {each.supervisor for each in trial.attempts if _failed_at_once(each)}
+    others = [each for name, each in state.members.items() if name not in tried and not each.benched]
+    return bool(others) and (
+        member.streak >= _STRIKES or (not member.proven and any(each.proven for each in others))
+    )
+
+
+def note_first_report(state: State, trial: Trial, attempt: Attempt) -> None:
+    member = state.members.get(attempt.supervisor)
+    if member and (member.streak or not member.proven):
+        member.proven, member.streak, member.strikes = True, 0, 0
+        state.members_changed = True
+    for earlier in reversed(trial.attempts[: trial.attempts.index(attempt)]):
+        if not _failed_at_once(earlier):
+            break
+        suspect = state.members.get(earlier.supervisor)
+        if suspect is None or suspect is member or not suspect.streak:
+            continue
+        earlier.charged = False
+        suspect.strikes += 1
+        state.members_changed = True
+        if min(suspect.strikes, suspect.streak) >= _STRIKES and not suspect.benched:
+            suspect.benched = True
+            state.warn(
+                f"Worker {earlier.supervisor} on {suspect.host} is benched: {suspect.strikes} trials that "
+                f"failed there at once worked elsewhere (last: {earlier.reason}). Mend it and restart it."
+            )
+
+
+def to_avoid(state: State, trial: Trial) -> tuple[str, ...]:
+    """The suspect supervisors that this trial failed on, so long as that leaves it somewhere to run."""
+    suspects = {
+        each.supervisor
+        for each in trial.attempts
+        if _failed_at_once(each)
+        and (member := state.members.get(each.supervisor))
+        and (member.streak > 1 or not member.proven)
+    }
+    return tuple(sorted(suspects)) if suspects and has_somewhere(state, suspects) else ()
+
+
+def has_somewhere(state: State, avoid: set[str]) -> bool:
+    return any(name not in avoid and not member.benched for name, member in state.members.items())

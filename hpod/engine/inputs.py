@@ -1,0 +1,44 @@
+"""What a round is decided from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpod.model.experiment import Memory
+from hpod.model.messages import Message
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    point: int
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SearchOver:
+    reason: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class PluginFault:
+    """A plug-in raised, which pauses the experiment."""
+
+    name: str
+    summary: str
+    traceback: str
+
+
+@dataclass
+class Inputs:
+    now: float
+    # Requests, joins, results and leaves. A leave comes only once that supervisor's results are all here.
+    messages: list[Message] = field(default_factory=list)
+    # (trial, ticket) of work that a dead supervisor holds, under the same condition.
+    abandoned: list[tuple[int, int]] = field(default_factory=list)
+    proposals: list[Suggestion | SearchOver | PluginFault] = field(default_factory=list)
+    searcher_waits: bool = False
+    memories: dict[str, Memory] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    followed: int = -1  # every plug-in has heard the rounds up to this one

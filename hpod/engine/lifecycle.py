@@ -1,0 +1,127 @@
+"""A trial's moves between states, and the tickets that go with them."""
+
+from __future__ import annotations
+
+from hpod.engine import health, seeds
+from hpod.engine.scheduling import Scheduling
+from hpod.engine.state import State
+from hpod.model.messages import Halt, Work
+from hpod.model.progress import Progress
+from hpod.model.states import ExperimentState, Outcome, TrialState
+from hpod.model.trial import Attempt, Fate, Trial
+from hpod.model.units import count
+
+#: A trial that takes its machine down must not do so for ever.
+MOST_LOSSES = 6
+#: From here on it runs by itself, so that its neighbours are not blamed with it.
+_SOLO_AFTER_LOSSES = 3
+_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)
+
+
+class Lifecycle:
+    """Its methods take trials that have been touched."""
+
+    def __init__(self, state: State, scheduling: Scheduling) -> None:
+        self._state = state
+        self._scheduling = scheduling
+
+    def issue(self, trial: Trial) -> None:
+        state = self._state
+        trial.tickets += 1
+        trial.revision = state.standing.revision
+        trial.work = Work(
+            trial=trial.number,
+            ticket=trial.tickets,
+            attempt=len(trial.attempts) + 1,
+            revision=trial.revision,
+            params=trial.params,
+            seed=trial.seed,
+            progress=trial.latest.progress if trial.latest else Progress(),
+            checkpoint=trial.latest.blob if trial.latest else None,
+            inherited=trial.inherited,
+            rungs=() if trial.confirming else self._scheduling.steps,
+            heard=trial.heard,
+            alone=trial.alone,
+            solo=trial.losses_in_a_row >= _SOLO_AFTER_LOSSES,
+            learned_gpu_bytes=state.standing.peak_gpu_bytes,
+            avoid=health.to_avoid(state, trial),
+        )
+        state.round.work.append(trial.work)
+
+    def withdraw(self, trial: Trial) -> None:
+        """Close the open ticket. The stop is sent even to an unclaimed one, since a claim may be under way."""
+        if trial.work:
+            self._state.tell(trial, Halt.DROP)
+            trial.work = None
+
+    def halt(self, trial: Trial, fate: Fate, halt: Halt) -> None:
+        """End or pause a trial, at once if it is not running."""
+        if trial.state is TrialState.RUNNING:
+            if trial.fate is None or not trial.fate.state.ended:
+                trial.fate = fate
+            self._state.tell(trial, halt)
+            return
+        self.withdraw(trial)
+        if fate.state.ended:
+            self.end(trial, fate.state, fate.reason)
+        elif trial.state is TrialState.QUEUED:
+            trial.move(TrialState.PAUSED, fate.reason)
+
+    def end(self, trial: Trial, outcome: TrialState, reason: str) -> None:
+        state = self._state
+        trial.move(outcome, reason)
+        trial.fate, trial.latest, trial.parked = None, None, False
+        point_done = seeds.summarise(state, trial.point, trial.confirming)
+        if not trial.confirming:
+            self._scheduling.on_end(trial.view(state.settings.objectives))
+        state.emit("end", trial.number, point_done=point_done)
+
+    def close(self, trial: Trial, attempt: Attempt, shared: bool = False) -> None:
+        """Decide what follows from an attempt whose outcome has just been set."""
+        trial.work = None
+        outcome, fate = attempt.outcome, trial.fate
+        if outcome is Outcome.COMPLETED:
+            self.end(trial, TrialState.COMPLETED, attempt.reason)
+        elif fate and fate.state.ended:
+            self.end(trial, fate.state, fate.reason)
+        elif outcome is Outcome.TIMEOUT:
+            self.end(trial, TrialState.FAILED, attempt.reason)
+        elif outcome is Outcome.OUT_OF_MEMORY and shared and not trial.alone:
+            trial.alone = True
+            self._retry(trial, "ran out of memory beside other trials, and will run alone")
+        elif outcome in _FAILURES:
+            self._charge(trial, attempt)
+        elif outcome is Outcome.LOST:
+            self._lose(trial, attempt)
+        else:
+            self._wait(trial, attempt.reason)
+
+    def _charge(self, trial: Trial, attempt: Attempt) -> None:
+        attempt.charged = not health.note_failure(self._state, trial, attempt)
+        if sum(each.charged for each in trial.attempts) > self._state.settings.retries:
+            self.end(trial, TrialState.FAILED, attempt.reason)
+        else:
+            self._retry(trial, f"will be retried after: {attempt.reason}")
+
+    def _lose(self, trial: Trial, attempt: Attempt) -> None:
+        trial.losses_in_a_row += 1
+        if trial.losses_in_a_row < MOST_LOSSES:
+            self._retry(trial, attempt.reason)
+        else:
+            reason = f"{count(MOST_LOSSES, 'attempt')} in a row were lost without a new checkpoint, so the "
+            reason += f"trial itself may be killing its worker (last: {attempt.reason})"
+            self.end(trial, TrialState.FAILED, reason)
+
+    def _retry(self, trial: Trial, reason: str) -> None:
+        self._state.emit("recover", trial.number)
+        self._wait(trial, reason)
+
+    def _wait(self, trial: Trial, reason: str) -> None:
+        fate, trial.fate = trial.fate, None
+        if trial.parked:
+            trial.move(TrialState.PAUSED, fate.reason if fate else reason)
+            self._scheduling.on_pause(trial.view(self._state.settings.objectives))
+        elif self._state.standing.state is ExperimentState.PAUSED:
+            trial.move(TrialState.PAUSED, "the experiment is paused")
+        else:
+            trial.move(TrialState.QUEUED, reason)

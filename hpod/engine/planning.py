@@ -1,0 +1,132 @@
+"""How much work to keep queued, and which."""
+
+from __future__ import annotations
+
+import heapq
+import math
+
+from hpod.engine import health
+from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.scheduling import Scheduling
+from hpod.engine.state import State
+from hpod.model import codec
+from hpod.model.messages import Checkpoint
+from hpod.model.plugins import Drop, Resume
+from hpod.model.states import ExperimentState, TrialState
+from hpod.model.trial import Change, Trial
+
+_COVERED_S = 0.2  # how long the queue should last without a driver's help
+_MOST_AHEAD = 512
+_SHORT_TRIAL_S = 2.0
+
+
+class Planning:
+    def __init__(self, state: State, lifecycle: Lifecycle, scheduling: Scheduling, adaptive: bool) -> None:
+        self._state = state
+        self._lifecycle = lifecycle
+        self._scheduling = scheduling
+        self._adaptive = adaptive
+        self._workers = 0
+        self.count_workers()
+
+    def count_workers(self) -> None:
+        self._workers = sum(len(each.workers) for each in self._state.members.values() if not each.benched)
+
+    @property
+    def active(self) -> bool:
+        standing = self._state.standing
+        return standing.state is ExperimentState.RUNNING and standing.ending is None
+
+    def room(self) -> int:
+        """How many more trials should be queued or running."""
+        state = self._state
+        workers, seconds = max(1, self._workers), state.standing.attempt_seconds
+        if self._adaptive:
+            # A choice made when the worker is free knows most. Only short trials would notice the wait.
+            ahead = workers // 4 if seconds is not None and seconds < _SHORT_TRIAL_S else 0
+        elif seconds is None:
+            ahead = workers
+        else:
+            ahead = max(
+                min(workers, 8), min(_MOST_AHEAD, math.ceil(workers * _COVERED_S / max(seconds, 1e-4)))
+            )
+        wanted = min(workers + ahead, state.settings.max_concurrent or workers + ahead)
+        return wanted - len(state.open) - len(state.backlog)
+
+    def wanted(self) -> int:
+        """How many configurations the searcher should suggest now."""
+        state = self._state
+        if not self.active or state.standing.search_over:
+            return 0
+        wanted = max(0, math.ceil(self.room() / state.settings.repeats))
+        return (
+            wanted
+            if state.settings.trials is None
+            else min(wanted, state.settings.trials - state.standing.points)
+        )
+
+    def move_paused(self) -> None:
+        state = self._state
+        while self.active and state.counts[TrialState.PAUSED] and self.room() > 0:
+            move = self._scheduling.on_free_worker(not state.standing.search_over, self._check)
+            if move is None:
+                return
+            trial = state.touch(move.number)
+            if isinstance(move, Drop):
+                self._lifecycle.end(trial, TrialState.STOPPED, str(move.reason) or trial.reason)
+            else:
+                self._resume(trial, move)
+            state.reindex()
+
+    def _check(self, move: Resume | Drop) -> None:
+        trials = self._state.trials
+        if not isinstance(move, (Resume, Drop)):
+            raise TypeError(f"on_free_worker returned {move!r}; return hpod.Resume, hpod.Drop or None")
+        if not 0 <= move.number < len(trials) or trials[move.number].state is not TrialState.PAUSED:
+            raise ValueError(f"on_free_worker named trial {move.number}, which is not paused")
+        if isinstance(move, Resume):
+            codec.pack(dict(move.params or {}))
+            if move.parent is not None and trials[move.parent].latest is None:
+                raise ValueError(f"trial {move.parent} has no checkpoint to start from; use trial.track")
+
+    def _resume(self, trial: Trial, move: Resume) -> None:
+        trial.parked = False
+        trial.move(TrialState.QUEUED, str(move.reason))
+        if move.params is None and move.parent is None:
+            return
+        source = trial if move.parent is None else self._state.trials[move.parent]
+        step = source.latest.progress.step if source.latest else 0
+        lineage = source.schedule or [Change(0, source.params)]
+        trial.params = trial.params if move.params is None else dict(move.params)
+        trial.schedule = [*lineage, Change(step, trial.params, move.parent)]
+        if source.latest:
+            # The weights and the step are the parent's. The reports and the score stay its own.
+            progress = (trial.latest.progress if trial.latest else trial.progress).copy()
+            progress.step = trial.heard = step
+            trial.latest, trial.inherited = Checkpoint(source.latest.blob, progress), True
+
+    def drop_paused(self) -> None:
+        """Nothing else is left, and the scheduler resumes none of them."""
+        state = self._state
+        for number in sorted(state.unfinished):
+            trial = state.touch(number)
+            self._lifecycle.end(trial, TrialState.STOPPED, f"never resumed after: {trial.reason}")
+        state.reindex()
+
+    def reissue_stranded(self) -> None:
+        """Withdraw work that avoids every supervisor that is left."""
+        state = self._state
+        for number in sorted(state.open):
+            trial = state.trials[number]
+            avoid = set(trial.work.avoid) if trial.work and trial.state is TrialState.QUEUED else set()
+            if avoid and not health.has_somewhere(state, avoid):
+                self._lifecycle.withdraw(state.touch(number))
+        state.reindex()
+
+    def issue_backlog(self) -> None:
+        state, limit = self._state, self._state.settings.max_concurrent
+        if self.active and state.backlog:
+            places = len(state.backlog) if limit is None else limit - len(state.open)
+            for number in heapq.nsmallest(max(0, places), state.backlog):
+                self._lifecycle.issue(state.touch(number))
+            state.reindex()

@@ -1,0 +1,104 @@
+"""One configuration run on several seeds: `repeats` and `confirm`."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from hpod.engine.state import State
+from hpod.model.progress import Objective
+from hpod.model.states import TrialState
+from hpod.model.trial import Spread, Trial
+
+
+def summarise(state: State, point: int, confirming: bool) -> bool:
+    """Give the runs of a configuration their spread. False while one of them has not ended."""
+    numbers = state.runs[point, confirming]
+    runs = [state.trials[each] for each in numbers]
+    done = all(each.state.ended for each in runs)
+    if len(runs) > 1 or confirming:
+        spread = spread_of(runs, state.settings.objectives) if done else None
+        for run in runs:
+            if run.spread != spread:
+                state.touch(run.number).spread = spread
+    return done
+
+
+def spread_of(runs: Sequence[Trial], objectives: Sequence[Objective]) -> Spread | None:
+    scores = [
+        each.progress.scores
+        for each in runs
+        if each.state is not TrialState.FAILED
+        and not each.discarded
+        and math.inf not in each.losses(objectives)
+    ]
+    if not scores:
+        return None
+    means = {each.name: statistics.mean(run[each.name] for run in scores) for each in objectives}
+    if len(scores) == 1:
+        return Spread(1, means, None, None)
+    first = objectives[0].name
+    deviation = statistics.stdev(run[first] for run in scores)
+    margin = student_quantile(len(scores) - 1) * deviation / math.sqrt(len(scores))
+    return Spread(len(scores), means, deviation, (means[first] - margin, means[first] + margin))
+
+
+def student_quantile(degrees: float) -> float:
+    """The multiple of the standard error that gives a 95% interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
+
+
+def start_confirming(state: State) -> bool:
+    """Queue fresh runs of the leaders. False if there is nothing to confirm."""
+    confirm = state.settings.confirm
+    if confirm is None or state.standing.confirming:
+        return False
+    state.standing.confirming = True
+    leaders: dict[int, Trial] = {}
+    for rank in sorted(rank for rank in state.ranks.values() if not state.trials[rank[-1]].confirming):
+        if len(leaders) < confirm.top:
+            leaders.setdefault(state.trials[rank[-1]].point, state.trials[rank[-1]])
+    before = len(state.trials)
+    for leader in leaders.values():
+        for _ in range(confirm.seeds - len(state.runs[leader.point, True])):
+            state.add_trial(leader.point, dict(leader.params), confirming=True)
+    state.reindex()
+    return len(state.trials) > before
+
+
+def confirmation(state: State) -> str:
+    """What the fresh seeds showed, in a sentence or two."""
+    objective = state.settings.objectives[0]
+    found = [
+        (state.runs[point, False][0], spread)
+        for (point, confirming), numbers in list(state.runs.items())
+        if confirming and numbers and (spread := state.trials[numbers[0]].spread)
+    ]
+    if not found:
+        return ""
+    found.sort(key=lambda each: objective.loss(each[1].means[objective.name]))
+    winner, best = found[0]
+    text = f"On {best.runs} fresh seeds the configuration of trial {winner} has a mean of "
+    text += f"{best.means[objective.name]:.4g}"
+    if best.interval:
+        text += f" (95% interval {best.interval[0]:.4g} to {best.interval[1]:.4g})"
+    ties = [str(number) for number, other in found[1:] if not _differ(best, other, objective.name)]
+    if ties:
+        return f"{text}. It is a tie with that of trial {', '.join(ties)}: the seeds cannot tell them apart."
+    return f"{text}, clearly ahead of the other leaders." if found[1:] else f"{text}."
+
+
+def _differ(one: Spread, other: Spread, name: str) -> bool:
+    """Welch's test at 5%."""
+    if one.deviation is None or other.deviation is None:
+        return False
+    gap = abs(one.means[name] - other.means[name])
+    first, second = one.deviation**2 / one.runs, other.deviation**2 / other.runs
+    if first + second == 0:
+        return gap > 0
+    share = first / (first + second)
+    degrees = 1 / (share**2 / (one.runs - 1) + (1 - share) ** 2 / (other.runs - 1))
+    return gap > student_quantile(degrees) * math.sqrt(first + second)

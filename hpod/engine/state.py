@@ -1,0 +1,166 @@
+"""An experiment as its driver knows it, and the round that is being decided."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hpod.model import codec
+from hpod.model.experiment import Memory, Round, Standing
+from hpod.model.messages import Blob, Event, Halt, Verdict
+from hpod.model.states import TrialState
+from hpod.model.trial import Attempt, Trial
+from hpod.spec.settings import Settings
+
+_MEMBERS = "members"
+_WARNINGS_KEPT = 20
+
+
+@dataclass
+class Member:
+    """A supervisor that has joined."""
+
+    number: int
+    host: str
+    workers: tuple[str, ...]
+    proven: bool = False  # an attempt has reported on it
+    streak: int = 0  # attempts in a row that failed before their first report
+    strikes: int = 0  # those of them that then worked elsewhere
+    benched: bool = False
+
+
+class State:
+    """Trials are changed only through `touch`, which keeps the indexes right and the round complete."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        seed: int,
+        last: Round | None,
+        trials: Iterable[Trial],
+        memories: Mapping[str, Memory],
+    ) -> None:
+        self.settings = settings
+        self.seed = seed
+        self.standing = copy.deepcopy(last.standing) if last else Standing()
+        self.round = Round(last.number if last else -1, last.time if last else 0.0, self.standing)
+        self.trials = list(trials)
+        stored = codec.unpack(memories[_MEMBERS].state) if _MEMBERS in memories else {}
+        self.members = {name: codec.structure(Member, each) for name, each in stored.items()}
+        self.members_changed = False
+        self.records_events = False
+        self.open: set[int] = set()  # trials with an open ticket
+        self.unfinished: set[int] = set()
+        self.backlog: set[int] = set()  # queued, and waiting for a ticket
+        self.keepers: set[int] = set()  # ended, and holding a checkpoint
+        self.ranks: dict[int, tuple[bool, float, float, int]] = {}
+        self.runs: dict[tuple[int, bool], list[int]] = defaultdict(list)  # by (point, confirming)
+        self.counts: Counter[TrialState] = Counter()
+        self._holders: Counter[Blob] = Counter()
+        self._touched: set[int] = set()
+        self._unindexed: set[int] = set()
+        self._loose: set[Blob] = set()
+        for trial in self.trials:
+            self.runs[trial.point, trial.confirming].append(trial.number)
+            self._index(trial)
+
+    def begin(self, now: float) -> None:
+        self.round = Round(self.round.number + 1, now, self.standing)
+
+    def touch(self, number: int) -> Trial:
+        """Call before changing a trial. The indexes leave it out until `reindex`."""
+        trial = self.trials[number]
+        if number not in self._unindexed:
+            self._unindexed.add(number)
+            self._touched.add(number)
+            self.counts[trial.state] -= 1
+            held = trial.blobs()
+            self._holders.subtract(held)
+            self._loose |= held
+            trial.updated = self.round.time
+        return trial
+
+    def add_trial(self, point: int, params: dict[str, Any], confirming: bool = False) -> Trial:
+        number = len(self.trials)
+        digest = hashlib.sha256(f"{self.seed}:{number}".encode()).digest()
+        trial = Trial(number, point, params, int.from_bytes(digest[:4], "big") >> 1, confirming)
+        trial.revision = self.standing.revision
+        self.trials.append(trial)
+        self.runs[point, confirming].append(number)
+        self.counts[trial.state] += 1
+        return self.touch(number)
+
+    def reindex(self) -> None:
+        best = self.standing.best
+        before = None if best is None else self.ranks.get(best)
+        changed = sorted(self._unindexed)
+        self._unindexed.clear()
+        for number in changed:
+            self._index(self.trials[number])
+        now = None if best is None else self.ranks.get(best)
+        if before is not None and (now is None or now > before):
+            leading = min(self.ranks.values(), default=None)
+        else:
+            leading = min((self.ranks[each] for each in (best, *changed) if each in self.ranks), default=None)
+        objective = self.settings.objectives[0]
+        self.standing.best = None if leading is None else leading[-1]
+        self.standing.best_score = None if leading is None else objective.value(leading[1])
+
+    def _index(self, trial: Trial) -> None:
+        number, ended = trial.number, trial.state.ended
+        self.counts[trial.state] += 1
+        self._holders.update(trial.blobs())
+        for index, belongs in (
+            (self.open, trial.work is not None),
+            (self.unfinished, not ended),
+            (self.backlog, trial.state is TrialState.QUEUED and trial.work is None),
+            (self.keepers, ended and trial.best is not None),
+        ):
+            (index.add if belongs else index.discard)(number)
+        if (rank := trial.rank(self.settings.objectives)) is None:
+            self.ranks.pop(number, None)
+        else:
+            self.ranks[number] = rank
+
+    def let_go(self, blob: Blob) -> None:
+        """Delete it at the end of the round, unless a trial holds it."""
+        self._loose.add(blob)
+
+    def running_attempt(self, trial: Trial) -> Attempt | None:
+        return trial.attempt(trial.work.ticket) if trial.work else None
+
+    def tell(self, trial: Trial, halt: Halt | None = None, cleared: int = 0) -> None:
+        assert trial.work is not None
+        attempt = self.running_attempt(trial)
+        supervisor = attempt.supervisor if attempt else None
+        self.round.verdicts.append(Verdict(trial.number, trial.work.ticket, supervisor, cleared, halt))
+
+    def emit(self, kind: str, trial: int = -1, **data: Any) -> None:
+        if self.records_events:
+            self.round.events.append(Event(kind, trial, data))
+
+    def warn(self, text: str) -> None:
+        if text not in self.standing.warnings:
+            self.standing.warnings = [*self.standing.warnings, text][-_WARNINGS_KEPT:]
+
+    def finish(self) -> Round:
+        self.reindex()
+        round, standing = self.round, self.standing
+        round.trials = [self.trials[number] for number in sorted(self._touched)]
+        round.deletions = sorted(
+            (each for each in self._loose if self._holders[each] <= 0), key=lambda b: b.id
+        )
+        for blob in round.deletions:
+            del self._holders[blob]
+        if self.members_changed:
+            round.memories[_MEMBERS] = Memory(round.number, codec.pack(self.members))
+            standing.benched = tuple(name for name, member in self.members.items() if member.benched)
+        self._touched, self._loose, self.members_changed = set(), set(), False
+        standing.counts = {each.value: self.counts[each] for each in TrialState}
+        standing.open_tickets = len(self.open)
+        round.standing = copy.copy(standing)
+        return round
