@@ -78,8 +78,9 @@ def _check_name(name: str) -> None:
     if name != safe_name(name):
         raise SettingError(
             "name",
-            f"{brief(name)} cannot be a folder's name: it may have {MAX_NAME_BYTES} bytes, none of "
-            f"{' '.join(_NOT_IN_NAMES)}, and no dot, dash or space in front. Try {safe_name(name)}.",
+            f"{brief(name)} cannot be a folder's name, which has 1 to {MAX_NAME_BYTES} bytes, none of "
+            f"{' '.join(_NOT_IN_NAMES)}, no invisible character, no dot or space at either end and no dash "
+            f"in front. Try {safe_name(name)}.",
         )
 
 

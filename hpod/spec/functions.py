@@ -1,4 +1,4 @@
-"""References to the user's code, `file.py:name` or `package.module:name`, and the call of a space function."""
+"""References to user code, `file.py:name` or `package.module:name`, and the call of a space function."""
 
 from __future__ import annotations
 

@@ -24,7 +24,8 @@ def plain(value: Any, key: str = "") -> Any:
         if remaining < 0:
             raise SettingError(
                 key.partition("[")[0],
-                f"the settings hold more than {MAX_VALUES} values. For a range use uniform(a, b, discrete=True).",
+                f"the settings hold more than {MAX_VALUES} values. "
+                "For a range use uniform(a, b, discrete=True).",
             )
         if depth > MAX_NESTING:
             raise SettingError(key, f"values may nest {MAX_NESTING} deep. Flatten them.")

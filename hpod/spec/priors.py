@@ -219,7 +219,7 @@ class Choices(Prior):
         for index, value in enumerate(values):
             if self._indices.setdefault(identity(value), index) != index:
                 raise InputError(
-                    f"{brief(value)} is listed twice. Remove one; choices([...], weights=[...]) favours a value."
+                    f"{brief(value)} is listed twice. Remove one; to favour it, use choices with weights=."
                 )
         if weights is not None:
             if not isinstance(weights, (list, tuple)) or len(weights) != self.size:

@@ -1,0 +1,140 @@
+import pytest
+
+from hpod.model.errors import InputError
+from hpod.model.names import build_config
+from hpod.model.progress import Objective
+from hpod.spec.command import build_command
+from hpod.spec.loading import load_file
+from hpod.spec.wandb import convert_sweep
+
+HEAD = "program: fit.py\nmetric: {name: loss}\n"
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def convert(text, method="random", head=HEAD):
+        (tmp_path / "sweep.yaml").write_text(f"{head}method: {method}\n{text}")
+        output = convert_sweep(tmp_path / "sweep.yaml")
+        (tmp_path / "out.yaml").write_text(output)
+        comments = " ".join(
+            line.lstrip(" #") for line in output.splitlines() if line.lstrip().startswith("#")
+        )
+        return load_file(tmp_path / "out.yaml"), comments
+
+    return convert
+
+
+@pytest.mark.parametrize(
+    ("written", "prior", "note"),
+    [
+        ("min: 0, max: 1", "uniform(0, 1, discrete=True)", "Whole numbers"),
+        ("min: 0, max: 1.0", "uniform(0, 1)", ""),
+        ("distribution: uniform, min: 0, max: 1, q: 2", "uniform(0, 1)", "Not used: q: 2"),
+        ("distribution: log_uniform_values, min: 1e-4, max: '1e-1'", "loguniform(0.0001, 0.1)", ""),
+        ("distribution: log_uniform, min: -1, max: 0", "loguniform(0.367879, 1)", "exponents"),
+        ("distribution: inv_log_uniform, min: 0, max: 1", "loguniform(0.367879, 1)", "exponents"),
+        (
+            "distribution: q_uniform, min: 10, max: 30, q: 8.0",
+            "uniform(8, 32, discrete=True, step=8)",
+            "rounded",
+        ),
+        ("distribution: q_uniform, min: 0, max: 0.3, q: 0.1", "uniform(0, 0.3, step=0.1)", ""),
+        (
+            "distribution: q_log_uniform_values, min: 1, max: 64, q: 8",
+            "loguniform(8, 64, discrete=True, step=8)",
+            "down to 0",
+        ),
+        ("distribution: normal, mu: 2", "normal(2, 1)", ""),
+        ("distribution: q_normal, sigma: 2", "uniform(-4, 4, discrete=True)", "no q_normal"),
+        ("distribution: log_normal, sigma: 0.5", "loguniform(0.367879, 2.71828)", "no log_normal"),
+        ("distribution: beta", "uniform(0, 1)", ""),
+        ("distribution: beta, a: 12, b: 12", "uniform(0.3, 0.7)", "no beta"),
+        ("values: [yes, off, None, 010, '1', [1]]", 'choices([true, false, "None", 8, "1", [1]])', ""),
+        ("values: [a, b, a]", 'choices(["a", "b"], weights=[2, 1])', "repeated"),
+        (
+            "values: [1, 2, 3], probabilities: [0.2, 0.8, 0]",
+            "choices([1, 2], weights=[0.2, 0.8])",
+            "left out",
+        ),
+    ],
+)
+def test_distributions(convert, written, prior, note):
+    settings, comments = convert(f"parameters:\n  x: {{{written}}}")
+    assert settings.space["x"].prior.text == prior
+    assert note in comments
+
+
+def test_a_grid_leaves_out_the_end_of_a_stepped_range(convert):
+    parameters = "parameters: {a: {distribution: q_uniform, min: 1, max: 5, q: 2}, b: {min: 0, max: 1}}"
+    settings, _ = convert(parameters, "grid")
+    assert [tuple(point.values()) for point in settings.space.points()] == [(1, 0), (1, 1), (3, 0), (3, 1)]
+    assert (settings.trials, settings.scheduler.name) == (4, "none")
+
+
+def test_top_level_keys_are_converted_or_listed(convert):
+    settings, comments = convert(
+        "name: a/b\nproject: birds\nrun_cap: 7\n"
+        "metric: {name: val/acc, goal: maximize, target: 0.9, impute: best}\n"
+        "early_terminate: {type: hyperband, max_iter: 27, s: 2, strict: true}\n"
+        "parameters: {a: {values: [1]}}",
+        "bayes",
+        head="",
+    )
+    assert (settings.name, settings.trials, settings.target, settings.searcher.name) == ("a-b", 7, 0.9, "gp")
+    assert settings.objectives == (Objective("val/acc", maximize=True),)
+    assert (settings.scheduler.name, settings.min_steps, settings.max_steps) == ("asha", 3, None)
+    for kept in ("project: birds", "metric.impute: best", "strict: true", "names no program", "hpod.report"):
+        assert kept in comments
+
+
+PARAMETERS = "parameters: {on: {value: yes}, net: {parameters: {n: {values: [2]}}}, prior: {value: a b}}"
+
+
+@pytest.mark.parametrize(
+    ("macro", "arguments"),
+    [
+        ("${args}", ["--on=true", '--net={"n": 2}', "--prior=a b"]),
+        ("${args_no_boolean_flags}", ['--net={"n": 2}', "--prior=a b", "--on"]),
+        ("${args_no_hyphens}", ["prior=a b", "on=true", "net.n=2"]),
+        ("${args_no_equals}", ["--on", "true", "--net", '{"n": 2}', "--prior", "a b"]),
+        ("${args_override_hydra}", ["++on=true", '++net={"n": 2}', "++prior=a b"]),
+        ("${args_json_file}", ["c.json"]),
+        ("--p=${prior}", ["--p=a b"]),
+        ("${envvar:HOME}/x y", ["${envvar:HOME}/x y"]),
+        ("${other}", []),
+    ],
+)
+def test_command_macros(convert, macro, arguments):
+    settings, _ = convert(
+        f"command: ['${{env}}', '${{interpreter}}', '${{program}}', '{macro}']\n{PARAMETERS}"
+    )
+    config = build_config(settings.config, settings.space.point(0))
+    assert build_command(settings.command, config, {"config_file": "c.json"}) == [
+        "python",
+        "fit.py",
+        *arguments,
+    ]
+
+
+def test_a_name_may_also_be_a_prefix(convert):
+    settings, comments = convert("parameters: {m: {value: big}, m.n: {values: [1]}}", head="")
+    config = build_config(settings.config, settings.space.point(0))
+    assert build_command(settings.command, config, {})[2:] == ["--m=big", "--m.n=1"]
+    assert "names no metric" in comments
+    assert settings.trials is None
+
+
+@pytest.mark.parametrize(
+    ("text", "method", "message"),
+    [
+        ("parameters:\n  a: {min: 2, max: 1}", "random", "sweep.yaml:5: parameters.a: min must be below"),
+        ("parameters:\n  a: {distribution: unifrom}", "random", "Did you mean uniform"),
+        ("parameters:\n  a: {distribution: log_uniform, min: 1, max: 1024}", "random", "exponents"),
+        ("parameters:\n  a: {min: 0.0, max: 1.0}", "grid", "continuous"),
+        ("parameters: {}", "best", "sweep.yaml:3: method"),
+        ("space: {}", "grid", "not a W&B sweep"),
+    ],
+)
+def test_broken_sweeps_are_named(convert, text, method, message):
+    with pytest.raises(InputError, match=message):
+        convert(text, method)
