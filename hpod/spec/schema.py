@@ -140,7 +140,7 @@ def validate(data: Mapping[str, Any]) -> dict[str, Any]:
     except ValidationError as failure:
         errors = failure.errors()
         # A union fails once for each of its forms. The one that got furthest is the one that was meant.
-        explained = [_explain(data, error) for error in errors if error["loc"][0] == errors[0]["loc"][0]]
+        explained = [_explain(data, error) for error in errors if error["loc"][:1] == errors[0]["loc"][:1]]
         raise max(explained, key=lambda each: each[0])[1] from None
     return {key: value for key, value in model.model_dump().items() if value is not None}
 
@@ -155,7 +155,7 @@ def _sections(annotation: Any) -> Iterator[type[_Section]]:
 
 def _explain(data: Mapping[str, Any], error: Mapping[str, Any]) -> tuple[tuple[int, bool], SettingError]:
     """The error in the file's terms, after a rank that is higher the more specific it is."""
-    key, expected, depth = "", "", 0
+    key, expected, depth = "", "keys that are plain text", 0
     value: Any = data
     fields = Experiment.model_fields
     for part in error["loc"]:  # holds the names of union members as well as keys

@@ -161,7 +161,7 @@ class _Converter:
         notes, target = [], None
         for key, section in written.items():
             metric = self._section(key, section)
-            if "name" not in metric:
+            if metric.get("name", "") == "":
                 raise SettingError(key, "has no name. Add the name that the program logs.")
             name, goal = str(metric.pop("name")), metric.pop("goal", "minimize")
             if goal not in ("minimize", "maximize"):

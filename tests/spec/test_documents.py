@@ -75,6 +75,7 @@ BOMB = "config:\n  a0: &a0 [x, x]\n" + "".join(
         ("name: a\x01", "e.yaml:3: there is a control character"),
         ("name: !!python/object/apply:os.getcwd []", "the tag !!python/object/apply:os.getcwd"),
         ("config: &a {b: *a}", "names no anchor"),
+        ('"\\ud800": 1', "plain text"),
         ("---\ntrials: 3", "second document"),
         (BOMB, "aliases expanded"),
         ("config: " + "[" * 200, "nest 32 deep"),
