@@ -12,6 +12,8 @@ from pathlib import Path
 from hpod.model import codec
 from hpod.model.errors import InputError
 
+#: The user in a home folder's credentials, who alone can invite.
+OWNER = "owner"
 _INVITE_PREFIX = "hpod1-"
 _URI_PREFIXES = ("mongodb://", "mongodb+srv://")
 
@@ -31,7 +33,7 @@ class Address:
         """Safe to show: it holds no secret."""
         if self.uri:
             return re.split(r"[/?]", self.uri.partition("://")[2].rpartition("@")[2])[0]
-        return f"{self.host}:{self.port}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def invite(self) -> str:
         packed = base64.urlsafe_b64encode(zlib.compress(codec.pack(self), 9))

@@ -47,9 +47,11 @@ def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Docum
         try:
             return pymongo.MongoClient(address.uri, w="majority", readPreference="primary", **options)
         except (errors.ConfigurationError, ValueError) as error:
-            raise InputError(f"The MongoDB URI for {address} is not valid: {error}") from None
+            # pymongo quotes the part that it could not read, which may be a piece of the password.
+            why = "check its options, and percent-encode the password" if "@" in address.uri else error
+            raise InputError(f"The MongoDB URI for {address} is not valid: {why}") from None
     if address.user:
-        options |= {"username": address.user, "password": address.password, "authSource": DATABASE}
+        options |= {"username": address.user, "password": address.password, "authSource": "admin"}
         options["authMechanism"] = "SCRAM-SHA-256"
     with contextlib.ExitStack() as stack:
         if address.authority:
@@ -57,7 +59,7 @@ def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Docum
             file.write(address.authority)
             file.flush()
             options |= {"tls": True, "tlsCAFile": file.name}
-        return pymongo.MongoClient(address.host, address.port, directConnection=True, **options)
+        return pymongo.MongoClient(str(address), directConnection=True, **options)
 
 
 class Connection:

@@ -40,20 +40,28 @@ class Home:
             raise BrokerError(f"{file} cannot be read: {error}") from None
 
     def write(self, name: str, content: Mapping[str, Any]) -> None:
+        self.write_text(name, json.dumps(content, indent=1))
+
+    def write_text(self, name: str, text: str) -> None:
         """Readable by the owner alone, and whole even after a power cut."""
         self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (self.path / name).parent.mkdir(exist_ok=True, mode=0o700)
         draft = self.path / f"{name}.{os.getpid()}"
         with open(
             os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8"
         ) as file:
-            json.dump(content, file, indent=1)
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self.path / name)
 
-    def record(self, address: Address) -> None:
-        """Say that this machine's broker is at `address`."""
-        self.write("credentials.json", {"machine": socket.gethostname(), **dataclasses.asdict(address)})
+    def record(self, address: Address, advertised: str | None = None) -> None:
+        """Say that this machine's broker is at `address`, and by which name other machines reach it."""
+        place = {"machine": socket.gethostname(), "advertised": advertised}
+        self.write("credentials.json", place | dataclasses.asdict(address))
+
+    def advertised(self) -> str | None:
+        return (self.read("credentials.json") or {}).get("advertised")
 
     def machine(self) -> str | None:
         """The host name of the machine whose broker this folder belongs to."""
@@ -70,13 +78,13 @@ class Home:
         address = codec.structure(Address, recorded)
         if address.uri or recorded["machine"] == socket.gethostname():
             return address
-        if address.authority is None:
+        if not recorded.get("advertised"):
             raise BrokerAwayError(
                 f"The broker of {self.path} is on {recorded['machine']} and listens only there. On that "
                 f"machine run `hpod broker stop` and `hpod broker start --host {recorded['machine']}`, or "
                 "set HPOD_HOME to a folder of this machine's own."
             )
-        return dataclasses.replace(address, host=recorded.get("advertised") or recorded["machine"])
+        return dataclasses.replace(address, host=recorded["advertised"])
 
 
 def named_broker(option: str | None, environ: Mapping[str, str] = os.environ) -> str | None:

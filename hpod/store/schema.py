@@ -55,6 +55,7 @@ COLLECTIONS: dict[str, list[IndexModel]] = {
     "meta": [],
 }
 BELL = "bell"
+BELL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _prepare(db: Db, lease_s: float | None) -> None:
 
 def _create(db: Db) -> None:
     with contextlib.suppress(errors.CollectionInvalid):
-        db.create_collection(BELL, capped=True, size=1 << 20)
+        db.create_collection(BELL, capped=True, size=BELL_BYTES)
     db[BELL].insert_one({"to": []})  # a tailable cursor dies at once on an empty collection
     for name, indexes in COLLECTIONS.items():
         if indexes:

@@ -1,0 +1,143 @@
+"""Finds mongod, and installs it once where there is none.
+
+The installation runs as a process of its own, so that its memory goes back to the system. Each line that it
+prints is progress; if it fails, the last one says why.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from hpod.broker import folder
+from hpod.model.errors import HpodError
+from hpod.model.units import format_size
+
+#: MongoDB upgrades its files one major version at a time, so the newest is no safe choice.
+SERIES = "8.0"
+_NEEDED_BYTES = 1 << 30
+_ALTERNATIVES = f"set HPOD_MONGOD to a mongod {SERIES}, or use an existing MongoDB with --mongo-uri"
+
+
+def find_mongod(say: Callable[[str], None]) -> str:
+    if named := os.environ.get("HPOD_MONGOD"):
+        if found := shutil.which(os.path.expanduser(named)):
+            return found
+        raise HpodError(f"HPOD_MONGOD is {named}, which is not a program. Correct it, or unset it.")
+    if not _is_installed():
+        if (found := shutil.which("mongod")) and _is_suitable(found):
+            return found
+        _install_in_child(say)
+    return str(_prefix() / "bin" / "mongod")
+
+
+def _prefix() -> Path:
+    return Path(platformdirs.user_cache_dir("hpod")) / f"mongodb-{SERIES}-{platform.machine()}"
+
+
+def _is_installed() -> bool:
+    return (_prefix() / "complete").exists() and (_prefix() / "bin" / "mongod").exists()
+
+
+def _is_suitable(program: str) -> bool:
+    try:
+        answer = subprocess.run([program, "--version"], capture_output=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return f"db version v{SERIES}.".encode() in answer
+
+
+def _install_in_child(say: Callable[[str], None]) -> None:
+    command, failure = [sys.executable, "-m", __spec__.name], "The installation of MongoDB was cut short."
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            for line in child.stdout or ():
+                if line.startswith("error: "):
+                    failure = line.removeprefix("error: ").strip()
+                else:
+                    say(line.strip())
+        except BaseException:
+            child.kill()
+            raise
+    if not _is_installed():
+        raise HpodError(failure)
+
+
+def _install() -> None:
+    prefix = _prefix()
+    downloads = prefix.with_name(prefix.name + ".downloads")
+    print(f"Installing MongoDB {SERIES} from conda-forge into {prefix}. This happens once.", flush=True)
+    with folder.locked(prefix.with_name(prefix.name + ".lock")):
+        if _is_installed():
+            return
+        shutil.rmtree(prefix, ignore_errors=True)
+        if shutil.disk_usage(prefix.parent).free < _NEEDED_BYTES:
+            raise OSError(f"No space left: it takes {format_size(_NEEDED_BYTES)}")
+        try:
+            _download(prefix, downloads)
+            (prefix / "bin" / "mongos").unlink(missing_ok=True)  # 150 MB that only sharding needs
+            with (prefix / "bin" / "mongod").open("rb") as program:
+                os.fsync(program.fileno())
+            (prefix / "complete").touch()
+        finally:
+            shutil.rmtree(downloads, ignore_errors=True)
+    print("MongoDB is installed.", flush=True)
+
+
+def _download(prefix: Path, downloads: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    async def solve_and_install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [f"mongodb {SERIES}.*"],
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        size = format_size(sum(each.size or 0 for each in records))
+        print(f"Downloading {len(records)} packages, {size}.", flush=True)
+        task = asyncio.ensure_future(
+            rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+        )
+        while not (await asyncio.wait([task], timeout=5))[0]:
+            done = len(list(prefix.glob("conda-meta/*.json")))
+            print(f"{done} of {len(records)} packages are in place.", flush=True)
+        await task
+
+    asyncio.run(solve_and_install())
+
+
+def _explain(error: Exception) -> str:
+    import re
+
+    # A proxy's address may hold a password.
+    text = re.sub(r"://[^/\s]*@", "://", " ".join(str(error).split()))[:400]
+    if "No space left" in text or "quota exceeded" in text:
+        advice = "The disk is full. Free some space, set XDG_CACHE_HOME to a folder on another disk"
+    elif isinstance(error, OSError):
+        advice = "Set XDG_CACHE_HOME to a folder that you can write to"
+    elif type(error).__name__ == "SolverError":
+        advice = "There seems to be no build for this system. Install MongoDB from its makers"
+    else:
+        advice = (
+            "This machine seems to be offline. Connect it (behind a proxy, set HTTPS_PROXY, and "
+            "SSL_CERT_FILE for its certificates)"
+        )
+    return f"MongoDB could not be installed from conda-forge ({text}). {advice}, {_ALTERNATIVES}."
+
+
+if __name__ == "__main__":
+    try:
+        _install()
+    except Exception as error:  # rattler's errors have no common root
+        print("error:", _explain(error), flush=True)
+        sys.exit(1)

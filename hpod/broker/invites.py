@@ -1,0 +1,65 @@
+"""Invites: one string that holds the broker's address, its authority, and a user of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+import secrets
+
+from hpod.broker import records
+from hpod.model.errors import InputError, did_you_mean
+from hpod.store import admin
+from hpod.store.address import Address
+from hpod.store.home import Home
+from hpod.store.store import Store
+
+
+def invite(home: Home, role: str, name: str | None, host: str | None) -> tuple[str, Address]:
+    """The invite's name, and the address that it stands for."""
+    if name is not None and not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
+        raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits and . _ - @")
+    address, password = _managed(home), secrets.token_urlsafe(18)
+    if host is not None:
+        _check_certified(home, address, host)
+    address = dataclasses.replace(address, host=host or home.advertised() or address.host, password=password)
+    with Store.at(home.address) as store:
+        taken = {each.name for each in admin.invites(store.connection)}
+        for candidate in [name] if name else (f"{role}-{number}" for number in itertools.count(1)):
+            if candidate not in taken and (
+                user := admin.add_invite(store.connection, candidate, role, password)
+            ):
+                return candidate, dataclasses.replace(address, user=user)
+    raise InputError(f"There is an invite named {name} already. Revoke it, or choose another name.")
+
+
+def revoke(home: Home, name: str) -> None:
+    _managed(home)
+    with Store.at(home.address) as store:
+        if not admin.remove_invite(store.connection, name):
+            known = [each.name for each in admin.invites(store.connection)]
+            # The name is not repeated: it may be the invite itself.
+            raise InputError(
+                f"No invite has that name.{did_you_mean(name, known)} `hpod broker status` lists the names."
+            )
+
+
+def _managed(home: Home) -> Address:
+    address = home.address()
+    if address.uri:
+        raise InputError(
+            "This broker uses your own MongoDB, whose users hpod does not manage. Create a user there, and "
+            "hand out its URI in place of an invite."
+        )
+    return address
+
+
+def _check_certified(home: Home, address: Address, host: str) -> None:
+    from hpod.broker import certificates
+
+    if not address.authority or not certificates.covers(home, host):
+        listening = records.settings(home).host or "0.0.0.0"
+        raise InputError(
+            f"The broker has no certificate for {host}. Stop it, and start it with "
+            f"`--host {listening} --advertise {host}`."
+        )

@@ -1,0 +1,58 @@
+"""How the service and the standby log, and how a signal ends them."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+
+
+class _Signalled(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def until_signalled() -> Iterator[None]:
+    """A signal ends the block. Once it has ended, in any way, signals no longer disturb the clean-up."""
+    armed = True
+
+    def interrupt(*_: object) -> None:
+        nonlocal armed
+        if armed:
+            armed = False
+            raise _Signalled
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, interrupt)
+    try:
+        yield
+    except _Signalled:
+        pass
+    finally:
+        armed = False
+
+
+def in_thread(work: Callable[[], None]) -> Future[None]:
+    """For work that a signal must not cut short: those are raised in the main thread only."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            outcome.set_result(None)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger = logging.getLogger("hpod.broker")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)

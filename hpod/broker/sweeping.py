@@ -1,0 +1,44 @@
+"""Removes what stale processes have written to deleted experiments."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+
+from hpod.model.errors import HpodError
+from hpod.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_TOMBSTONE_S = 86400
+_MAIL_EVERY_S = 5
+_TOMBSTONES_EVERY_S = 600
+
+
+def sweep_once(store: Store, tombstones: bool) -> None:
+    deleted = {each for each in store.queues.experiments_with_mail() if store.experiments.is_deleted(each)}
+    if tombstones:
+        deleted.update(store.experiments.tombstones(_TOMBSTONE_S))
+    for experiment in deleted:
+        for problem in store.experiments.sweep(experiment):
+            log.warning("%s", problem)
+
+
+def keep_sweeping(store: Store) -> threading.Event:
+    """In a thread, so that a large sweep delays no driver, until the returned event is set."""
+    stop = threading.Event()
+
+    def run() -> None:
+        due = time.monotonic()
+        while not stop.is_set():
+            with contextlib.suppress(HpodError):
+                tombstones = time.monotonic() >= due
+                sweep_once(store, tombstones)
+                if tombstones:
+                    due = time.monotonic() + _TOMBSTONES_EVERY_S
+            stop.wait(_MAIL_EVERY_S)
+
+    threading.Thread(target=run, name="sweeping", daemon=True).start()
+    return stop

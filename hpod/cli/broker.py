@@ -1,0 +1,151 @@
+"""`hpod broker` and `hpod driver`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+from hpod.cli.options import DURATION, broker_option, echo_json, json_option
+
+if TYPE_CHECKING:
+    from hpod.store.home import Home
+
+
+def _home() -> Home:
+    from hpod.store.home import Home
+
+    return Home.from_environment()
+
+
+@click.group()
+def broker() -> None:
+    """Run the broker, whose data lives in HPOD_HOME."""
+
+
+@broker.command()
+@click.option("--host", help="Also listen on this name or address (0.0.0.0: on all), and turn on TLS.")
+@click.option("--advertise", metavar="HOST", help="The name that other machines use, if not --host.")
+@click.option("--port", type=int, help="The default is the last one, or else a free one.")
+@click.option(
+    "--mongo-uri", metavar="URI", help="Use an existing MongoDB: a URI, a file holding one, or none."
+)
+@click.option(
+    "--lease", "lease_s", type=DURATION, help="The silence after which a process counts as lost. [30s]"
+)
+@click.option("--no-drivers", is_flag=True, help="Leave all drivers to `hpod driver`.")
+@click.option("--foreground", is_flag=True, help="Stay, and log to stderr, until SIGTERM or Ctrl-C.")
+def start(
+    host: str | None,
+    advertise: str | None,
+    port: int | None,
+    mongo_uri: str | None,
+    lease_s: float | None,
+    no_drivers: bool,
+    foreground: bool,
+) -> None:
+    """Start the broker, and return once it serves.
+
+    --host, --advertise, --port, --mongo-uri and --lease are remembered for later starts.
+    """
+    from hpod.broker import control
+    from hpod.broker.records import Options
+
+    home, options = _home(), Options(host, advertise, port, mongo_uri, lease_s, not no_drivers)
+    if foreground:
+        return control.run_in_foreground(home, options)
+    started, address = control.start(home, **dataclasses.asdict(options)), home.address()
+    address = dataclasses.replace(address, host=home.advertised() or address.host)
+    details = " with TLS" if address.authority else ", on your own MongoDB" if address.uri else ""
+    click.echo(f"The broker is {'' if started else 'already '}running at {address}{details}.")
+    if started and home.advertised():
+        click.echo("`hpod broker invite` lets another machine join.")
+    if os.environ.get("HPOD_BROKER"):
+        click.echo("warning: HPOD_BROKER is set, so other commands use the broker that it names.", err=True)
+
+
+@broker.command()
+def stop() -> None:
+    """Stop the broker. Its data stays, and experiments carry on at the next start."""
+    from hpod.broker import control
+
+    click.echo("The broker has stopped." if control.stop(_home()) else "The broker is not running.")
+
+
+@broker.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show whether the broker runs, where, and its invites."""
+    from hpod.broker import control
+    from hpod.model.units import format_duration
+
+    found = control.status(_home())
+    if as_json:
+        return echo_json(dataclasses.asdict(found))
+    if not found.running:
+        click.echo(f"The broker of {found.home} is not running.")
+    else:
+        rows = {
+            "address": found.external or f"{found.host}:{found.port}{' (TLS)' if found.tls else ''}",
+            "home": found.home,
+            "service": f"pid {found.pid}{', started on demand' if found.on_demand else ''}",
+            "mongod": found.mongod_pid and f"pid {found.mongod_pid}",
+            "lease": found.lease_s and format_duration(found.lease_s),
+            "drivers": not found.drivers and "left to `hpod driver`",
+        }
+        click.echo(f"The broker is running on {found.machine}.")
+        for label, value in rows.items():
+            if value:
+                click.echo(f"  {label:8} {value}")
+        for each in found.invites:
+            click.echo(f"  {'invite':8} {each.name} ({each.role}, made {each.created[:10]})")
+    if found.problem:
+        click.echo(found.problem)
+
+
+@broker.command()
+@click.option("--role", type=click.Choice(["user", "worker", "viewer"]), default="user", show_default=True)
+@click.option("--name", help="What `status` and `revoke` call it.")
+@click.option("--host", help="Another of this machine's names or addresses to put in the invite.")
+def invite(role: str, name: str | None, host: str | None) -> None:
+    """Print a secret string with which another machine or person can join.
+
+    A user can do everything but invite, a worker can only run trials, and a viewer can only read.
+    """
+    from hpod.broker import invites
+
+    home = _home()
+    name, address = invites.invite(home, role, name, host)
+    click.echo(address.invite())
+    click.echo(
+        f"This is the invite {name}, for a {role} at {address}. Keep it secret. Use it as HPOD_BROKER, or "
+        f"put it in a file and pass that to --broker. `hpod broker revoke {name}` ends it.",
+        err=True,
+    )
+    if not home.advertised():
+        click.echo(
+            "warning: The broker listens only on this machine. For others to join, stop it, start it with "
+            "--host, and make a new invite.",
+            err=True,
+        )
+
+
+@broker.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """End an invite, and the connections that use it."""
+    from hpod.broker import invites
+
+    invites.revoke(_home(), name)
+    click.echo(f"The invite {name} is revoked.")
+
+
+@click.command()
+@broker_option
+def driver(broker: str | None) -> None:
+    """Host drivers on this machine, as a standby or for plug-ins that need its packages."""
+    from hpod.broker.standby import stand_by
+
+    stand_by(_home(), broker)
