@@ -23,7 +23,7 @@ class Attempts:
         self._scheduling = scheduling
 
     def apply(self, message: Message, drained: bool) -> bool:
-        """False if it must wait for an earlier message of its ticket, which `drained` says will never come."""
+        """False if it must wait for an earlier message of its ticket, unless `drained`: none will come."""
         state, body = self._state, message.body
         if not (
             0 <= message.trial < len(state.trials)

@@ -49,7 +49,7 @@ class Lifecycle:
         state.round.work.append(trial.work)
 
     def withdraw(self, trial: Trial) -> None:
-        """Close the open ticket. The stop is sent even to an unclaimed one, since a claim may be under way."""
+        """Close the open ticket. The stop goes even to an unclaimed one: a claim may be under way."""
         if trial.work:
             self._state.tell(trial, Halt.DROP)
             trial.work = None

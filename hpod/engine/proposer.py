@@ -14,7 +14,6 @@ from hpod.engine.inputs import SearchOver, Suggestion
 from hpod.model import codec
 from hpod.model.experiment import Memory, Precedent, Round
 from hpod.model.messages import Event
-from hpod.model.names import flatten
 from hpod.model.plugins import Finished, Problem, Result, Searcher, TrialView
 from hpod.model.progress import Objective, finite
 from hpod.model.states import TrialState
@@ -29,15 +28,7 @@ _MOST_SCANNED = 1_000_000
 
 
 def make_problem(settings: Settings, seed: int, warm_start: Sequence[Precedent] = ()) -> Problem:
-    constants, objectives = flatten(settings.config, "."), settings.objectives
-
-    def allows(params: Mapping[str, Any]) -> bool:
-        # A constraint on a parameter that is inactive has nothing to forbid.
-        values = {**constants, **params} if settings.param_constraints else {}
-        return all(
-            each.holds(values) or not each.names <= values.keys() for each in settings.param_constraints
-        )
-
+    objectives = settings.objectives
     earlier = tuple(
         TrialView(
             number,
@@ -56,7 +47,7 @@ def make_problem(settings: Settings, seed: int, warm_start: Sequence[Precedent] 
         settings.max_steps,
         settings.min_steps,
         earlier,
-        allows,
+        settings.allows,
     )
 
 

@@ -67,6 +67,10 @@ class Result:
 class _Plugin:
     problem: Problem
 
+    def describe(self) -> str:
+        """A line for the plan."""
+        return type(self).__name__
+
     def on_end(self, trial: TrialView) -> None:
         """A trial ended for good: `trial.state` is completed, stopped (early), failed or cancelled."""
 
@@ -142,10 +146,6 @@ class Scheduler(_Plugin):
     def decision_steps(self) -> Sequence[int] | None:
         """The rising steps at which a trial waits for `on_result`'s answer. None: every step."""
         return None
-
-    def describe(self) -> str:
-        """A line for the plan."""
-        return type(self).__name__
 
     def on_result(self, trial: TrialView, result: Result) -> Decision | None:
         """Hears each step once, except the one that ends a trial. None means continue."""

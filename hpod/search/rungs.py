@@ -1,0 +1,63 @@
+"""The steps at which trials are compared, and how they stood there."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from hpod.model.plugins import Problem, TrialView
+
+_ENDLESS = 10**12
+_SHOWN = 14
+
+
+def ladder(problem: Problem, factor: float) -> list[int]:
+    """min_steps, and its multiples by `factor` below max_steps."""
+    steps: list[int] = []
+    exact: float = problem.min_steps
+    while (step := round(exact)) < (problem.max_steps or _ENDLESS):
+        if step not in steps[-1:]:
+            steps.append(step)
+        exact *= factor
+    return steps
+
+
+def list_steps(steps: Sequence[int]) -> str:
+    shown = ", ".join(map(str, steps[:_SHOWN]))
+    return f"step{'s' * (len(steps) > 1)} {shown}{', ...' * (len(steps) > _SHOWN)}"
+
+
+def show(problem: Problem, loss: float) -> str:
+    """A loss as the value that the user reported."""
+    return f"{problem.objectives[0].value(loss):.6g}" if math.isfinite(loss) else "not finite"
+
+
+class Standings:
+    """The sorted losses at each rung. They follow from the trials alone, so they need no saving."""
+
+    def __init__(self) -> None:
+        self._entered: dict[int, tuple[dict[int, float], bool]] = {}
+        self._losses: dict[tuple[int, bool], list[float]] = defaultdict(list)
+
+    def enter(self, trial: TrialView) -> None:
+        entry = ({} if trial.discarded else dict(trial.rungs), trial.feasible)
+        before = self._entered.get(trial.number, ({}, True))
+        if entry == before:
+            return
+        for rung, loss in before[0].items():
+            for only_feasible in {False, before[1]}:
+                losses = self._losses[rung, only_feasible]
+                del losses[bisect.bisect_left(losses, loss)]
+        for rung, loss in entry[0].items():
+            for only_feasible in {False, entry[1]}:
+                bisect.insort(self._losses[rung, only_feasible], loss)
+        self._entered[trial.number] = entry
+
+    def field(self, trial: TrialView, rung: int) -> Sequence[float]:
+        """The losses that the trial is up against, its own included.
+
+        One that meets the constraints is not pushed out by better ones that can never be best.
+        """
+        return self._losses[rung, trial.feasible]
