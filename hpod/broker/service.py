@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from hpod.broker import folder, lifetime, mongod, process, records
 from hpod.broker.children import Children
-from hpod.broker.records import Options, ServiceRecord
+from hpod.broker.records import Options, ServiceRecord, Settings
 from hpod.model.errors import BrokerAwayError, HpodError
 from hpod.store.address import Address
 from hpod.store.home import Home
@@ -76,26 +76,11 @@ class Service:
         if self._options.drivers:
             self._children.spare()
 
-        from hpod.store import admin, schema
         from hpod.store.store import Store
 
-        address = self._await_mongod(self._mongod) if self._mongod else Address(uri=settings.mongo_uri)
-        if address.uri:
-            with Store.at(lambda: address, patience_s=2) as store:
-                admin.probe(store.connection)
-        with Store.at(lambda: address, timeout_s=_PREPARE_S) as store:
-            schema.prepare(store.connection, self._options.lease_s)
-            if self._mongod:
-                # A new version of hpod may have new collections.
-                admin.define_roles(store.connection, {each.role for each in admin.invites(store.connection)})
-                version = admin.server_version(store.connection)
-                self._mongod.settings = dataclasses.replace(self._mongod.settings, mongod_version=version)
-                self._publish(self._mongod)
-                self._warn_of_file_system()
-            else:
-                mongod.end(self._home)
-                records.write(self._home, records.SETTINGS, settings)
-                self._home.record(address)
+        address = self._open_managed(self._mongod) if self._mongod else self._open_external(settings)
+        if self._mongod:
+            self._warn_of_file_system()
         self._store = Store.at(self._home.address, patience_s=0)
         with self._record() as record:
             if record.state == records.STARTING:
@@ -104,17 +89,41 @@ class Service:
         log.info("The broker serves at %s.", address)
         return self._store
 
-    def _await_mongod(self, server: mongod.Mongod) -> Address:
-        from hpod.store import admin
+    def _open_managed(self, server: mongod.Mongod) -> Address:
+        from hpod.store import admin, schema
+        from hpod.store.store import Store
 
         while True:
             server.wait_until_open()
             try:
-                admin.ensure_owner(server.address, self._home)
-                return server.address
+                with Store.at(lambda: server.address, patience_s=0, timeout_s=_PREPARE_S) as store:
+                    connection, first_start = store.connection, server.settings.mongod_version is None
+                    admin.ensure_owner(connection, server.address, self._home, first_start)
+                    schema.prepare(connection, None if self._serving else self._options.lease_s)
+                    # A new version of hpod may have new collections.
+                    admin.define_roles(connection, {each.role for each in admin.invites(connection)})
+                    version = admin.server_version(connection)
             except BrokerAwayError as error:
                 log.warning("%s", error)
                 time.sleep(_TICK_S)
+            else:
+                server.settings = dataclasses.replace(server.settings, mongod_version=version)
+                self._publish(server)
+                return server.address
+
+    def _open_external(self, settings: Settings) -> Address:
+        from hpod.store import admin, schema
+        from hpod.store.store import Store
+
+        address = Address(uri=settings.mongo_uri)
+        with Store.at(lambda: address, patience_s=2) as store:
+            admin.probe(store.connection)
+        with Store.at(lambda: address, timeout_s=_PREPARE_S) as store:
+            schema.prepare(store.connection, self._options.lease_s)
+        mongod.end(self._home)
+        records.write(self._home, records.SETTINGS, settings)
+        self._home.record(address)
+        return address
 
     def _publish(self, server: mongod.Mongod) -> None:
         """Clients learn of the address only now, so none is refused by a server that is not ready."""
@@ -166,8 +175,7 @@ class Service:
             try:
                 with folder.explained(self._home):
                     server.launch()
-                    self._await_mongod(server)
-                    self._publish(server)
+                    self._open_managed(server)
             except HpodError as error:
                 log.warning("%s", error)
                 with contextlib.suppress(HpodError), self._record() as record:

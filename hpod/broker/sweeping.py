@@ -1,4 +1,4 @@
-"""Removes what stale processes have written to deleted experiments."""
+"""Removes what stale processes have written to deleted experiments, and what a killed backup held."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ def sweep_once(store: Store, tombstones: bool) -> None:
     for experiment in deleted:
         for problem in store.experiments.sweep(experiment):
             log.warning("%s", problem)
+    if tombstones:
+        store.blobs.purge_condemned()
 
 
 def keep_sweeping(store: Store) -> threading.Event:

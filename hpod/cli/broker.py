@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -140,6 +141,32 @@ def revoke(name: str) -> None:
 
     invites.revoke(_home(), name)
     click.echo(f"The invite {name} is revoked.")
+
+
+@broker.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@broker_option
+def backup(file: Path, broker: str | None) -> None:
+    """Copy all experiments, with their code, logs and checkpoints, to FILE. They may be running."""
+    from hpod.broker import backups
+    from hpod.model.units import format_size
+
+    names = backups.back_up(_home(), broker, file)
+    click.echo(f"Saved {_experiments(names)} to {file} ({format_size(file.stat().st_size)}).")
+
+
+@broker.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@broker_option
+def restore(file: Path, broker: str | None) -> None:
+    """Load a backup into an empty broker. Experiments that were running carry on."""
+    from hpod.broker import backups
+
+    click.echo(f"Restored {_experiments(backups.restore(_home(), broker, file))}.")
+
+
+def _experiments(names: list[str]) -> str:
+    return f"the experiment {names[0]}" if len(names) == 1 else f"{len(names)} experiments"
 
 
 @click.command()

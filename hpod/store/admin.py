@@ -41,23 +41,31 @@ class Invite:
     created: str
 
 
-def ensure_owner(address: Address, home: Home) -> None:
-    """A server without users lets loopback create the first one, and nothing else."""
+def ensure_owner(connection: Connection, address: Address, home: Home, first_start: bool) -> None:
+    """`connection` is the owner's. A server without users lets loopback create the first one."""
+    # A refusal makes pymongo wait half a second before its next try, so a first start does not risk one.
+    if not first_start and _admits(connection):
+        return
     owner = {"pwd": address.password, "roles": ["root"], "mechanisms": ["SCRAM-SHA-256"]}
     anonymous = Address(host=address.host, port=address.port, authority=address.authority)
-    with contextlib.closing(Connection(lambda: anonymous, patience_s=0)) as connection:
+    with contextlib.closing(Connection(lambda: anonymous, patience_s=0)) as opening:
         tolerated = (_UNAUTHORIZED, _USER_EXISTS)
-        connection.write(lambda db: _try(db.client.admin, tolerated, "createUser", address.user, **owner))
-    with contextlib.closing(Connection(lambda: address, patience_s=0)) as connection:
-        try:
-            server_version(connection)
-        except BrokerAwayError:
-            raise
-        except BrokerError:
-            raise BrokerError(
-                f"The data in {home.path} does not go with the credentials there. Put back the broker.json "
-                "that belongs to it, or set HPOD_HOME to another folder."
-            ) from None
+        opening.write(lambda db: _try(db.client.admin, tolerated, "createUser", address.user, **owner))
+    if not _admits(connection):
+        raise BrokerError(
+            f"The data in {home.path} does not go with the credentials there. Put back the broker.json "
+            "that belongs to it, or set HPOD_HOME to another folder."
+        )
+
+
+def _admits(connection: Connection) -> bool:
+    try:
+        connection.read(lambda db: db.command("buildInfo"), retry=False)
+    except BrokerAwayError:
+        raise
+    except BrokerError:
+        return False
+    return True
 
 
 def server_version(connection: Connection) -> str:

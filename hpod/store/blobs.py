@@ -23,6 +23,9 @@ from hpod.model.messages import Blob
 from hpod.store.connection import Connection
 from hpod.store.keys import key, under
 
+#: The prefix of the leases in `meta` with which backups put off deletions.
+HOLD = "backup"
+_CONDEMNED = {"condemned": True}
 _CHUNK_BYTES = 4 << 20
 
 
@@ -81,6 +84,27 @@ class Bucket:
             shutil.rmtree(draft, ignore_errors=True)
 
     def delete(self, blob_id: str) -> None:
+        """Like `purge`, but put off while a backup runs, which may still need the content."""
+        entry, mark = {"_id": blob_id}, {"$set": _CONDEMNED}
+        if not (
+            self._is_held()
+            and self._connection.write(lambda db: db[self._files].update_one(entry, mark)).matched_count
+        ):
+            self.purge(blob_id)
+
+    def purge_condemned(self) -> None:
+        """Carry out the deletions that a backup put off."""
+        # Listed first: a backup that begins after the check has no use for what was condemned before it.
+        condemned = self._connection.read(lambda db: db[self._files].distinct("_id", _CONDEMNED))
+        if condemned and not self._is_held():
+            for blob_id in condemned:
+                self.purge(blob_id)
+
+    def _is_held(self) -> bool:
+        query = under(HOLD) | {"$expr": {"$gte": ["$until", "$$NOW"]}}
+        return self._connection.read(lambda db: db.meta.find_one(query)) is not None
+
+    def purge(self, blob_id: str) -> None:
         """Raises HpodError, and keeps the entry, if the content lies outside and cannot be removed."""
         entry = self._connection.read(lambda db: db[self._files].find_one({"_id": blob_id}))
         if entry and (url := entry["metadata"]["url"]):

@@ -122,7 +122,7 @@ class Experiments:
         problems = []
         for blob_id in self._blobs.ids(experiment):
             try:
-                self._blobs.delete(blob_id)
+                self._blobs.purge(blob_id)
             except BrokerError:
                 raise
             except HpodError as error:

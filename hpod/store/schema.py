@@ -64,8 +64,13 @@ class BrokerSettings:
 
 
 def prepare(connection: Connection, lease_s: float | None = None) -> None:
-    """Create or migrate the data, and set the lease if one is given. Only a broker's start does this."""
+    """Create or migrate the data, and set the lease if one is given. For a broker's start or a restore."""
     connection.write(lambda db: _prepare(db, lease_s))
+
+
+def rewind(connection: Connection, version: int) -> None:
+    """Before data of an older format is loaded. Clients keep off until `prepare` has migrated it."""
+    connection.write(lambda db: db.meta.update_one({"_id": "format"}, {"$set": {"version": version}}))
 
 
 def _prepare(db: Db, lease_s: float | None) -> None:
