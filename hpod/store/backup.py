@@ -147,7 +147,9 @@ class _Copy:
             self._writer.add(collection, self._noting_blobs(documents.values()))
         self._writer.add("work", self._work())
         for blob_id in sorted(self._blobs - self._deleted):
-            self._writer.add("blobs.files", self._find("blobs.files", {"_id": blob_id}))
+            # One that was condemned after the cut is still needed.
+            entries = self._find("blobs.files", {"_id": blob_id})
+            self._writer.add("blobs.files", (each | {"condemned": False} for each in entries))
             self._writer.add("blobs.chunks", self._scan("blobs.chunks", under(blob_id), 4))
         # Each is whole before anything names it, so what names comes first.
         for collection in ("revisions", "code.files", "code.chunks", "spills.files", "spills.chunks"):

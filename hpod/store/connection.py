@@ -147,9 +147,12 @@ def _explain(error: errors.PyMongoError, address: Address | None) -> HpodError:
         unconfirmed = isinstance(error, errors.BulkWriteError) and not error.details["writeErrors"]
         if error.code not in _PASSING and not unconfirmed and not _passing_bulk_error(error):
             return HpodError(f"MongoDB at {address} refused an operation: {text[:500]}")
+    hung_up = "connection closed" in text or "Connection reset" in text
+    plain = address is not None and not address.authority and not address.uri
     return BrokerAwayError(
         f"The broker at {address} does not answer ({text[:200]}). Is it running? Check with "
         "`hpod broker status` on its machine."
+        + (" If it uses TLS now, ask for a new invite." if hung_up and plain else "")
     )
 
 
