@@ -22,3 +22,11 @@ def shared_broker(tmp_path_factory):
     sandbox.hpod("broker", "start", timeout=900)
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def box(tmp_path, shared_broker):
+    """A sandbox on the session's broker. Its experiments need names of their own, such as `box.id`."""
+    sandbox = _sandbox(tmp_path, shared_broker.home)
+    yield sandbox
+    sandbox.close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hpod.engine import health
-from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.lifecycle import SOLO_AFTER_LOSSES, Lifecycle
 from hpod.engine.scheduling import Scheduling
 from hpod.engine.state import State
 from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict
@@ -63,6 +63,9 @@ class Attempts:
             attempt.outcome, attempt.ended = Outcome.LOST, state.round.time
             attempt.reason = f"worker {attempt.worker} on {attempt.host} was lost"
             self._lifecycle.close(trial, attempt)
+        elif trial.losses_in_a_row < SOLO_AFTER_LOSSES:
+            # It may have killed its supervisor before its start was posted. A solo trial's start is awaited.
+            trial.losses_in_a_row += 1
 
     def _new_attempt(self, trial: Trial, message: Message) -> Attempt:
         started = message.body

@@ -14,7 +14,7 @@ from hpod.model.units import count
 #: A trial that takes its machine down must not do so for ever.
 MOST_LOSSES = 6
 #: From here on it runs by itself, so that its neighbours are not blamed with it.
-_SOLO_AFTER_LOSSES = 3
+SOLO_AFTER_LOSSES = 3
 _FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)
 
 
@@ -42,9 +42,10 @@ class Lifecycle:
             rungs=() if trial.confirming else self._scheduling.steps,
             heard=trial.heard,
             alone=trial.alone,
-            solo=trial.losses_in_a_row >= _SOLO_AFTER_LOSSES,
+            solo=trial.losses_in_a_row >= SOLO_AFTER_LOSSES,
             learned_gpu_bytes=state.standing.peak_gpu_bytes,
             avoid=health.to_avoid(state, trial),
+            files=trial.files if trial.latest else None,
         )
         state.round.work.append(trial.work)
 

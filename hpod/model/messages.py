@@ -64,6 +64,7 @@ class Work:
     solo: bool = False  # no other trial on its supervisor
     learned_gpu_bytes: int | None = None
     avoid: tuple[str, ...] = ()  # supervisors
+    files: Blob | None = None  # what earlier attempts left in `trial.dir`
 
 
 @dataclass(frozen=True)

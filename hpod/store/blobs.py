@@ -38,6 +38,10 @@ class Bucket:
         """Store under an id that is never used for other content. `to` is a folder or URL to use instead."""
         digest, size = hashlib.sha256(), 0
         url = f"{to.rstrip('/')}/{blob_id.replace(':', '-')}.tar" if to else None
+        now = datetime.datetime.now(datetime.timezone.utc)
+        entry = {"_id": blob_id, "uploadDate": now, "chunkSize": _CHUNK_BYTES, "metadata": {"url": url}}
+        if url:  # first, so that a sweep finds the file even if this process dies while writing it
+            self._connection.insert(self._files, [entry])
         with _outside(url) if url else contextlib.nullcontext() as file:
             for number, chunk in enumerate(_rechunked(pieces)):
                 digest.update(chunk)
@@ -47,9 +51,8 @@ class Bucket:
                 else:
                     document = {"_id": key(blob_id, number), "files_id": blob_id, "n": number, "data": chunk}
                     self._connection.insert(self._chunks, [document])
-        described = {"length": size, "chunkSize": _CHUNK_BYTES, "metadata": {"url": url}}
-        now = datetime.datetime.now(datetime.timezone.utc)
-        self._connection.insert(self._files, [{"_id": blob_id, "uploadDate": now, **described}])
+        if not url:
+            self._connection.insert(self._files, [entry | {"length": size}])
         return Blob(blob_id, size, digest.hexdigest(), url)
 
     def pieces(self, blob: Blob) -> Iterator[bytes]:

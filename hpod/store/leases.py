@@ -13,6 +13,10 @@ from hpod.model.fleet import DriverStatus, SupervisorStatus
 from hpod.store.connection import Connection, Db, Document
 from hpod.store.keys import key
 
+#: A renewal lasts this share of the broker's lease, which leaves time to replace its holder within one.
+HELD_SHARE = 0.8
+RENEWAL_SHARE = 0.1
+
 _EXPIRED = {"$expr": {"$lt": ["$until", "$$NOW"]}}
 _CURRENT = {"$expr": {"$gte": ["$until", "$$NOW"]}}
 _LONG_AGO = datetime.datetime(2000, 1, 1)
@@ -47,9 +51,11 @@ class Leases:
             lambda db: db.supervisors.update_one({"_id": supervisor}, {"$set": {"dead": True}})
         )
 
-    def declare_expired_dead(self, supervisors: Collection[str]) -> None:
+    def declare_dead(self, supervisors: Collection[str], expired_by: float) -> None:
+        """`expired_by` is a reading of `now`, so that a write held up by an outage condemns nobody new."""
+        moment = datetime.datetime.fromtimestamp(expired_by, datetime.timezone.utc)
         # Checking and marking are one write, so a renewal comes wholly before it or fails after it.
-        query = {"_id": {"$in": list(supervisors)}, "dead": None, **_EXPIRED}
+        query = {"_id": {"$in": list(supervisors)}, "dead": None, "until": {"$lt": moment}}
         self._connection.write(lambda db: db.supervisors.update_many(query, {"$set": {"dead": True}}))
 
     def dead_among(self, supervisors: Collection[str]) -> set[str]:

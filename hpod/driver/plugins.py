@@ -1,0 +1,75 @@
+"""Builds a revision's plug-ins, importing from its code snapshot where they are the user's own."""
+
+from __future__ import annotations
+
+import importlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from hpod.engine.engine import Setup
+from hpod.model.errors import HpodError
+from hpod.model.experiment import Code, Revision
+from hpod.search import catalogue
+from hpod.spec.settings import Settings
+from hpod.store.store import Store
+
+T = TypeVar("T")
+
+
+class Plugins:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._folder: Path | None = None
+
+    def setup(self, revision: Revision) -> Setup:
+        settings = Settings.from_dict(revision.settings)
+        self.unload()
+        if settings.callbacks or own_searcher(settings) or own_scheduler(settings):
+            self._folder = Path(tempfile.mkdtemp(prefix="hpod-driver-"))
+            self._store.code.extract(revision.code.blob, self._folder / "code")
+            sys.path.insert(0, str(self._folder / "code"))
+            importlib.invalidate_caches()
+        return Setup(
+            settings,
+            revision.seed,
+            lambda: _made(catalogue.make_searcher, settings, revision.code),
+            lambda: _made(catalogue.make_scheduler, settings, revision.code),
+            revision.warm_start,
+        )
+
+    def unload(self) -> None:
+        """Forget the snapshot's modules, so that an update's are imported afresh."""
+        if self._folder is None:
+            return
+        inside = str(self._folder)
+        sys.path[:] = [each for each in sys.path if not each.startswith(inside)]
+        for name, module in list(sys.modules.items()):
+            origin = getattr(getattr(module, "__spec__", None), "origin", None)
+            if isinstance(origin, str) and origin.startswith(inside):
+                del sys.modules[name]
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder = None
+
+
+def own_searcher(settings: Settings) -> bool:
+    """Whether it may come from the snapshot. An Optuna sampler is named in an option."""
+    plugin = settings.searcher
+    return not catalogue.searchers.is_built_in(plugin.name) or ":" in str(list(plugin.options.values()))
+
+
+def own_scheduler(settings: Settings) -> bool:
+    return not catalogue.schedulers.is_built_in(settings.scheduler.name)
+
+
+def _made(make: Callable[[Settings], T], settings: Settings, code: Code) -> T:
+    here = "{}.{}".format(*sys.version_info)
+    names = f"{settings.searcher} {settings.scheduler}"
+    if code.python not in (None, here) and "_hpod_pickled" in names:
+        raise HpodError(
+            f"it was pickled by Python {code.python}, and the driver runs {here}. Name it as module:Class"
+        )
+    return make(settings)
