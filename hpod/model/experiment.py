@@ -19,6 +19,7 @@ class Code:
     left_out: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()  # the heavy libraries that it imports
     python: str | None = None  # the version that its pickles need
+    file: str | None = None  # the experiment file, which the digest leaves out
 
 
 @dataclass(frozen=True)

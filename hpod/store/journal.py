@@ -11,6 +11,7 @@ from hpod.model import codec
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Memory, Round, Standing
 from hpod.model.messages import Blob
+from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.store.blobs import Bucket
 from hpod.store.connection import Connection, Db, Document, only_duplicates
@@ -33,6 +34,17 @@ class Prepared:
     memories: list[Document]
 
 
+def _queryable(trial: Trial) -> Document:
+    """What readers select by. The scores follow `Trial.rank`, and are there only for a single objective."""
+    fields: Document = {"state": trial.state.value}
+    own = trial.progress.scores
+    if len(own) == 1 and trial.feasible and not trial.discarded and trial.state is not TrialState.FAILED:
+        (name, score), means = next(iter(own.items())), trial.spread.means if trial.spread else own
+        confirmed = trial.confirming and trial.spread is not None
+        fields |= {"confirmed": confirmed, "mean": means.get(name, score), "score": score}
+    return fields
+
+
 class Journal:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -43,7 +55,7 @@ class Journal:
             stamp = {"_id": key(experiment, name), "experiment": experiment, "round": round.number}
             return stamp | self._body(key(experiment, round.number, token, name), codec.pack(value))
 
-        trials = [document(each.number, each) for each in round.trials]
+        trials = [document(each.number, each) | _queryable(each) for each in round.trials]
         memories = [document(name, memory) for name, memory in round.memories.items()]
         return Prepared(experiment, round, trials, memories)
 
@@ -128,6 +140,22 @@ class Journal:
         query = {"experiment": experiment, "round": {"$gte": since_round}}
         found = self._connection.read(lambda db: list(db.trials.find(query)))
         return sorted(map(self._trial, found), key=lambda each: each.number)
+
+    def trial_numbers(self, experiment: str, states: Collection[TrialState]) -> list[int]:
+        query = under(experiment) | {"state": {"$in": [each.value for each in states]}}
+        return self._numbers(query, [("_id", 1)], 0)
+
+    def leading_numbers(self, experiment: str, maximize: bool, limit: int) -> list[int]:
+        """The best trials of a single objective. The server scans for them: an index would tax each write."""
+        way = -1 if maximize else 1
+        order = [("confirmed", -1), ("mean", way), ("score", way), ("_id", 1)]
+        return self._numbers(under(experiment) | {"score": {"$exists": True}}, order, limit)
+
+    def _numbers(self, query: Document, order: list[tuple[str, int]], limit: int) -> list[int]:
+        found = self._connection.read(
+            lambda db: list(db.trials.find(query, {"_id": 1}, sort=order, limit=limit))
+        )
+        return [int(each["_id"].rpartition(":")[2]) for each in found]
 
     def _trial(self, document: Document) -> Trial:
         try:
