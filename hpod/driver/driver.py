@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from hpod.driver.callbacks import Calling
 from hpod.driver.following import Follower, Stopwatch
 from hpod.driver.observing import Ticket, observe
 from hpod.driver.plugins import Plugins, own_scheduler
@@ -215,6 +216,8 @@ class Driver:
         self.engine = Engine(self._plugins.setup(revision), last, trials, memories)
         self._pending = Inputs(0.0)
         self._followers = [Searching(self.engine, self._rounds_after, self._wake.set)]
+        if (state := self.engine.state).settings.callbacks:
+            self._followers.append(Calling(self._store, self._experiment, state, memories, self._wake.set))
         for follower in self._followers:
             follower.start()
 

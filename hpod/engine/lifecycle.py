@@ -75,7 +75,7 @@ class Lifecycle:
         point_done = seeds.summarise(state, trial.point, trial.confirming)
         if not trial.confirming:
             self._scheduling.on_end(trial.view(state.settings.objectives))
-        state.emit("end", trial.number, point_done=point_done)
+        state.emit("end", trial.number, point_done=point_done, state=outcome.value)
 
     def close(self, trial: Trial, attempt: Attempt, shared: bool = False) -> None:
         """Decide what follows from an attempt whose outcome has just been set."""

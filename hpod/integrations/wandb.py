@@ -1,0 +1,90 @@
+"""A Weights & Biases run for each trial, written by the driver."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Any
+
+from hpod.model.callbacks import Callback, CallbackTrial, Trials
+from hpod.model.errors import InputError, import_extra
+from hpod.model.states import TrialState
+
+
+class WandbCallback(Callback):
+    """`options` go to `wandb.init`: `project`, `entity`, `group`, `tags`, `mode`, `dir` and so on."""
+
+    def __init__(self, **options: Any) -> None:
+        if own := sorted(options.keys() & {"id", "config", "resume", "reinit", "settings"}):
+            raise InputError(f"the wandb callback sets {own[0]} itself, for each trial. Remove it.")
+        self._options = options
+        self._runs: dict[int, Any] = {}
+        self._params: dict[int, dict[str, Any]] = {}
+        self._with_axis: set[int] = set()
+
+    def setup(self, *_: Any, **info: Any) -> None:
+        self._experiment, self._experiment_id = info["experiment"], info["experiment_id"]
+        import_extra("wandb", "wandb", "The wandb callback")
+
+    def _run(self, trial: CallbackTrial) -> Any:
+        """Opened at any hook, since a driver that takes over has heard no start."""
+        if trial.number not in self._runs:
+            wandb = import_extra("wandb", "wandb", "The wandb callback")
+            offline = self._options.get("mode", os.environ.get("WANDB_MODE")) in ("offline", "dryrun")
+            defaults = {
+                "project": os.environ.get("WANDB_PROJECT", "hpod"),
+                "group": self._experiment,
+                "name": f"{self._experiment}-{trial.number}",
+                "dir": trial.local_path if offline else tempfile.gettempdir(),
+            }
+            # The console, machine and code at hand are the driver's, and say nothing about the trial.
+            settings = wandb.Settings(
+                console="off",
+                silent=True,
+                symlink=False,
+                disable_git=True,
+                x_disable_stats=True,
+                x_disable_meta=True,
+                x_save_requirements=False,
+            )
+            self._runs[trial.number] = wandb.init(
+                **defaults | self._options,
+                id=f"{self._experiment_id}-{trial.number}",
+                config=trial.config,
+                resume=None if offline else "allow",
+                reinit="create_new",
+                settings=settings,
+            )
+            self._params[trial.number] = trial.params
+        return self._runs[trial.number]
+
+    def on_trial_start(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
+        run = self._run(trial)
+        if trial.params != self._params[trial.number]:  # a scheduler has changed them
+            run.config.update(trial.config, allow_val_change=True)
+            self._params[trial.number] = trial.params
+
+    def on_trial_result(
+        self, iteration: int, trials: Trials, trial: CallbackTrial, result: dict[str, Any], **info: Any
+    ) -> None:
+        run = self._run(trial)
+        numbers = {name: value for name, value in info["metrics"].items() if isinstance(value, (int, float))}
+        # W&B's own step must rise with each row, which a second report in a step or a retry would break.
+        if trial.number not in self._with_axis:
+            axis = "timesteps_total" if "timesteps_total" in numbers else "training_iteration"
+            run.define_metric("*", step_metric=axis)
+            self._with_axis.add(trial.number)
+        run.log({"training_iteration": info["step"]} | numbers)
+
+    def on_trial_complete(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
+        self._finish(trial)
+
+    def on_trial_error(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
+        self._finish(trial)
+
+    def _finish(self, trial: CallbackTrial) -> None:
+        run = self._run(trial)
+        del self._runs[trial.number], self._params[trial.number]
+        self._with_axis.discard(trial.number)
+        run.summary.update({"hpod/state": str(trial.state), "hpod/score": trial.score})
+        run.finish(exit_code=int(trial.state is TrialState.FAILED))
