@@ -1,7 +1,7 @@
 """Distributed hyperparameter optimisation.
 
-The names below, `hpod.testing` and `hpod.torch` are the public interface. They load at first use, so
-that `import hpod` in a training script costs nothing.
+The names below, `hpod.testing`, `hpod.torch` and the `HpodCallback`s in `hpod.integrations` are the public
+interface. They load at first use, so that `import hpod` in a training script costs nothing.
 """
 
 import importlib
@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from hpod.client.client import Client as Client
     from hpod.client.experiment import Experiment as Experiment
     from hpod.devices.groups import make_device_groups as make_device_groups
+    from hpod.integrations.catalogue import register_callback as register_callback
     from hpod.local.api import connect as connect
     from hpod.local.api import load as load
     from hpod.local.api import run as run
+    from hpod.model.callbacks import Callback as Callback
+    from hpod.model.callbacks import CallbackList as CallbackList
     from hpod.model.errors import BrokerError as BrokerError
     from hpod.model.errors import HpodError as HpodError
     from hpod.model.errors import HpodWarning as HpodWarning
@@ -39,7 +42,9 @@ _NAMES = {
     "client.client": ("Client",),
     "client.experiment": ("Experiment",),
     "devices.groups": ("make_device_groups",),
+    "integrations.catalogue": ("register_callback",),
     "local.api": ("connect", "load", "run"),
+    "model.callbacks": ("Callback", "CallbackList"),
     "model.errors": ("BrokerError", "HpodError", "HpodWarning", "InputError"),
     "model.plugins": ("Decision", "Drop", "Resume", "Scheduler", "Searcher"),
     "results.results": ("Results",),
