@@ -1,0 +1,93 @@
+"""Reporting, stopping and resuming for PyTorch Lightning."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from hpod.integrations import trainers
+from hpod.model.errors import import_extra
+from hpod.runtime.adapters import keeping_hyperparameters
+from hpod.runtime.trial import report
+
+# Lightning ships under two names, whose classes do not mix.
+_OLD_NAME = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
+_package = import_extra("pytorch_lightning" if _OLD_NAME else "lightning.pytorch", "examples", __name__)
+_Callback: Any = _package.Callback
+_Checkpoint: Any = _package.callbacks.Checkpoint
+_FILE = "lightning.ckpt"
+
+
+class HpodCallback(_Callback):  # type: ignore[misc]
+    """Reports what the module logs after each validation, or after each epoch if there is none.
+
+    Pass `ckpt_path=callback.checkpoint` to `fit`.
+    """
+
+    def __init__(self) -> None:
+        self._own_settings = contextlib.ExitStack()
+        self._reported = 0  # the global step
+        self._validated = self._epoch_is_over = False
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The file to resume from, or None."""
+        return trainers.to_resume(_FILE)
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage == "fit":
+            others = [each for each in trainer.callbacks if not isinstance(each, _Last)]
+            trainer.callbacks = [*others, _Last(self._after_validation, self._after_epoch)]
+
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        """The optimizers have been built, and have not been restored yet."""
+        if trainers.is_heir():
+            for part in (*trainer.optimizers, *(each.scheduler for each in trainer.lr_scheduler_configs)):
+                self._own_settings.enter_context(keeping_hyperparameters(part))
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._own_settings.close()
+        trainers.require_resumed(trainer.global_step, "fit(..., ckpt_path=callback.checkpoint)")
+        self._reported = trainer.global_step
+
+    def on_train_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._epoch_is_over = trainer.is_last_batch or batch_idx + 1 >= trainer.num_training_batches
+
+    def _after_validation(self, trainer: Any) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._validated = True
+            if not self._epoch_is_over:  # else the epoch's own metrics are still to come
+                self._report(trainer)
+
+    def _after_epoch(self, trainer: Any) -> None:
+        # Between validations Lightning keeps showing the last one's metrics.
+        if self._validated or not trainer.enable_validation:
+            self._report(trainer)
+
+    def _report(self, trainer: Any) -> None:
+        self._validated = False
+        # After a resume Lightning may repeat the hooks that followed its checkpoint.
+        if trainer.global_step > self._reported and trainers.is_tuned():
+            self._reported = trainer.global_step
+            trainer.save_checkpoint(trainers.saved(_FILE), weights_only=False)
+            report(dict(trainer.callback_metrics))
+
+
+class _Last(_Checkpoint):  # type: ignore[misc]
+    """Only a Checkpoint is called after the module's own end of an epoch, which may log the objective.
+
+    It is added late, because Trainer would take one in its list for a ModelCheckpoint.
+    """
+
+    def __init__(self, after_validation: Callable[[Any], None], after_epoch: Callable[[Any], None]) -> None:
+        self._after_validation, self._after_epoch = after_validation, after_epoch
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        self._after_validation(trainer)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._after_epoch(trainer)
