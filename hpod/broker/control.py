@@ -289,6 +289,8 @@ def _failure(home: Home, record: ServiceRecord) -> HpodError:
         return _FAILURES.get(record.error_kind, HpodError)(record.error)
     if record.deliberate:
         return BrokerAwayError("The broker was stopped while it was starting.")
+    if folder.is_full(home.path):  # so the service could not record that
+        return folder.disk_full(home.path)
     log = home.path / records.SERVICE_LOG
     last = folder.read_log(log).strip().rpartition("\n")[2]
     return HpodError(f"The broker ended while it was starting. The last line of {log} is: {last}")

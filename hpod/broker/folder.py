@@ -15,6 +15,7 @@ from hpod.model.errors import HpodError
 from hpod.store.home import Home
 
 LOG_BYTES = 8 << 20
+_FREE_BYTES = 64 << 20
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs", "panfs")
 
 
@@ -39,6 +40,10 @@ def explained(home: Home) -> Iterator[None]:
             f"The broker cannot work in {home.path}: {error}. Set HPOD_HOME to a folder of your own on a "
             "local disk."
         ) from None
+
+
+def is_full(path: Path) -> bool:
+    return path.exists() and shutil.disk_usage(path).free < _FREE_BYTES
 
 
 def disk_full(path: Path) -> HpodError:

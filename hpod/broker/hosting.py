@@ -18,12 +18,12 @@ from hpod.model.errors import BrokerAwayError, BrokerError, HpodError
 from hpod.model.fleet import DriverStatus
 from hpod.store import bell
 from hpod.store.home import Home
+from hpod.store.leases import HELD_SHARE
 from hpod.store.store import Store
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
-_LEASE_SHARE = 0.8  # so that a successor has taken over within one lease
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.25, 10.0
 _QUICK_S = 30.0
 _IMPORTS_S = 5.0
@@ -126,7 +126,7 @@ class Hosting:
         child, token = self._children.spare(), secrets.token_hex(8)
         record = DriverRecord(process.Process.of(child.pid), experiment, token)
         status = DriverStatus(socket.gethostname(), child.pid)
-        if self._store.leases.acquire_driver(experiment, token, status, _LEASE_SHARE * lease_s):
+        if self._store.leases.acquire_driver(experiment, token, status, HELD_SHARE * lease_s):
             if self._home:
                 records.write(self._home, record.file, record)
             self._children.employ(child, {"experiment": experiment, "token": token, "broker": self._invite})

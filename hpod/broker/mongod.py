@@ -7,7 +7,6 @@ import dataclasses
 import json
 import resource
 import secrets
-import shutil
 import signal
 import socket
 import subprocess
@@ -24,7 +23,6 @@ from hpod.store.home import Home
 if TYPE_CHECKING:
     from hpod.broker.certificates import Certificates
 
-_FREE_BYTES = 64 << 20
 _BOOT_S = 600  # recovery after a crash replays the journal
 _EXIT_GRACE_S = 60
 _EXIT_NETWORK, _EXIT_WRONG_VERSION = 48, 62
@@ -154,7 +152,7 @@ class Mongod:
         program = install.find_mongod(self._say)
         data, log = self._home.path / "data", self._home.path / records.MONGOD_LOG
         data.mkdir(exist_ok=True, mode=0o700)
-        if shutil.disk_usage(data).free < _FREE_BYTES:
+        if folder.is_full(data):
             raise folder.disk_full(self._home.path)
         port = network.choose_port(self.listening.addresses, self.settings.port, self._port_required)
         _raise_file_limit()

@@ -118,6 +118,11 @@ class Service:
         address = Address(uri=settings.mongo_uri)
         with Store.at(lambda: address, patience_s=2) as store:
             admin.probe(store.connection)
+            if admin.is_anonymous(store.connection):
+                self._warn(
+                    f"The MongoDB at {address} asks for no credentials, so whoever can reach it can run code "
+                    "on your workers. Turn on its access control."
+                )
         with Store.at(lambda: address, timeout_s=_PREPARE_S) as store:
             schema.prepare(store.connection, self._options.lease_s)
         mongod.end(self._home)

@@ -94,6 +94,10 @@ def probe(connection: Connection) -> None:
             raise HpodError(f"hpod needs {feature}, which this server lacks. {error}") from None
 
 
+def is_anonymous(connection: Connection) -> bool:
+    return not connection.read(lambda db: db.command("connectionStatus"))["authInfo"]["authenticatedUsers"]
+
+
 def _try_capped(db: Db) -> None:
     _try(db, [_NAMESPACE_EXISTS], "create", schema.BELL, capped=True, size=schema.BELL_BYTES)
     if not db[schema.BELL].options().get("capped"):

@@ -1,0 +1,41 @@
+#!/bin/bash
+# An array of hpod workers. Arguments go to `hpod worker`, and sbatch's own options override those below:
+#
+#     HPOD_BROKER=~/worker.invite sbatch --array=0-15 --gres=gpu:4 workers.sbatch --device-sharing
+#
+#SBATCH --job-name=hpod-worker
+#SBATCH --array=0-3
+#SBATCH --gres=gpu:1
+#SBATCH --cpus-per-task=4
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@180
+#SBATCH --open-mode=append
+#SBATCH --output=hpod-worker-%A_%a.log
+set -u
+
+# Slurm sends SIGTERM at pre-emption, and requeues the job itself. At the time limit it would not, so the
+# warning before the limit ends the worker in the same way, and the job asks to be requeued.
+stopping="" requeue="" worker=""
+stop() {
+    stopping=yes
+    [[ -n $worker ]] && kill -TERM "$worker" 2>/dev/null
+}
+trap stop TERM
+trap 'requeue=yes; stop' USR1
+
+hpod worker --exit-when-idle "${HPOD_IDLE:-5m}" "$@" &
+worker=$!
+[[ -n $stopping ]] && stop
+
+# A trapped signal ends `wait` early, while the worker is still saving its trials.
+while kill -0 "$worker" 2>/dev/null; do
+    wait "$worker"
+done
+wait "$worker"
+status=$?
+
+if [[ -n $requeue ]]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
