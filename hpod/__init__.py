@@ -58,7 +58,7 @@ _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 _SUBMODULES = ("testing", "torch")
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name
-    __all__ = sorted(_MODULES)
+    __all__ = list(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:

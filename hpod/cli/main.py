@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import keyword
 import os
 import sys
 import warnings
@@ -13,8 +14,16 @@ import click
 import hpod
 from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
 
+# The module of each command, in the order of --help.
 _COMMANDS = {
+    **dict.fromkeys(("init", "check", "import"), "files"),
+    **dict.fromkeys(("run", "submit", "wait"), "submit"),
+    "status": "status",
+    **dict.fromkeys(("trials", "best", "show", "logs", "export"), "trials"),
+    **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
+    "doctor": "doctor",
     "broker": "broker",
+    "worker": "worker",
     "driver": "broker",
 }
 
@@ -26,7 +35,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"hpod.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        module = importlib.import_module(f"hpod.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name)
         return command
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
-import math
 import sys
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hpod.model.errors import InputError
 from hpod.model.units import parse_duration
 
+if TYPE_CHECKING:
+    from hpod.client.experiment import Experiment
 
-class _Duration(click.ParamType):
+
+class _Duration(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -31,18 +32,28 @@ broker_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+set_option = click.option(
+    "--set", "sets", metavar="KEY=VALUE", multiple=True, help="Change one setting, such as config.epochs=3."
+)
 
 
-def _strict(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(name): _strict(each) for name, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_strict(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def find_experiment(broker: str | None, name: str | None) -> Experiment:
+    from hpod.local.connecting import connect
+
+    return connect(broker).experiment(name)
+
+
+def echo(*lines: str) -> None:
+    from hpod.local.wording import printable
+
+    if lines:
+        click.echo(printable("\n".join(lines)))
 
 
 def echo_json(value: Any) -> None:
-    click.echo(json.dumps(_strict(value), indent=2, allow_nan=False, default=str))
+    from hpod.results.formats import strict
+
+    click.echo(json.dumps(strict(value), indent=2, allow_nan=False, default=str))
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -1,0 +1,89 @@
+"""`hpod init`, `hpod check` and `hpod import`. None of them needs a broker."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from hpod.cli.options import echo, echo_json, json_option, set_option
+from hpod.model.errors import InputError
+
+_EXPERIMENT = """\
+# `hpod check experiment.yaml` explains this file, and `hpod run experiment.yaml` runs it.
+run: {script}:train
+minimize: loss
+trials: 20
+max_steps: 9  # with this set, trials that fall behind are stopped early
+space:
+  lr: loguniform(1e-3, 1)
+  momentum: uniform(0, 0.95)
+"""
+_SCRIPT = '''\
+"""A start to replace with your own training: it fits a line by gradient descent."""
+
+POINTS = [(x / 10, 3 * x / 10 + 1) for x in range(-10, 11)]
+
+
+def train(config, trial):
+    state = {"weights": [0.0, 0.0], "velocity": [0.0, 0.0]}
+    trial.track(state=state)  # a torch model or optimiser is tracked in the same way
+    for _ in trial.steps():
+        slope, offset = state["weights"]
+        errors = [(x, slope * x + offset - y) for x, y in POINTS]
+        gradient = [2 * sum(e * x for x, e in errors), 2 * sum(e for _, e in errors)]
+        for i in range(2):
+            state["velocity"][i] = config["momentum"] * state["velocity"][i] + gradient[i] / len(POINTS)
+            state["weights"][i] -= config["lr"] * state["velocity"][i]
+        slope, offset = state["weights"]
+        trial.report(loss=sum((slope * x + offset - y) ** 2 for x, y in POINTS) / len(POINTS))
+'''
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
+def init(folder: Path) -> None:
+    """Write an experiment file and a small script that it can run."""
+    file = folder / "experiment.yaml"
+    if file.exists():
+        raise InputError(f"{file} exists, and is left as it is. Name another folder: hpod init DIR")
+    names = ("train.py", *(f"train_example{number or ''}.py" for number in range(1000)))
+    script = next(folder / each for each in names if not (folder / each).exists())
+    folder.mkdir(parents=True, exist_ok=True)
+    script.write_text(_SCRIPT)
+    file.write_text(_EXPERIMENT.format(script=script.name))
+    echo(f"Wrote {file} and {script}. Try: hpod run {file}")
+
+
+@click.command()
+@click.argument("file", required=False)
+@set_option
+@click.option("--schema", is_flag=True, help="Print the file's JSON Schema, for editors.")
+@json_option
+def check(file: str | None, sets: tuple[str, ...], schema: bool, as_json: bool) -> None:
+    """Validate an experiment file, and show what it would do."""
+    from hpod.spec.loading import json_schema
+
+    if schema:
+        return echo_json(json_schema())
+    if file is None:
+        raise click.UsageError("Missing argument 'FILE'.")
+    from hpod.client.plan import plan
+    from hpod.client.project import prepare
+    from hpod.local.wording import labelled
+
+    project = prepare(file, sets)
+    if as_json:
+        return echo_json(
+            {"name": project.settings.name, "plan": plan(project), "settings": project.settings.to_dict()}
+        )
+    echo(f"{file} is valid. The plan for {project.settings.name}:", *labelled(plan(project)))
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+def import_(file: Path) -> None:
+    """Print a W&B sweep file as an experiment file."""
+    from hpod.spec.wandb import convert_sweep
+
+    click.echo(convert_sweep(file).rstrip("\n"))

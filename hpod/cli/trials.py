@@ -1,0 +1,171 @@
+"""`hpod trials`, `best`, `show`, `logs` and `export`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option
+
+if TYPE_CHECKING:
+    from hpod.results.trial import TrialResult
+
+TRIAL = click.IntRange(0, 2**31)
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--sort", metavar="COLUMN", help="Rising, or -COLUMN for falling. `score` puts the best first.")
+@click.option("--filter", "filters", metavar="EXPR", multiple=True, help="Such as 'lr < 0.01 and step > 3'.")
+@click.option("--columns", metavar="A,B", help="The columns to show.")
+@click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="Show only the first N.")
+@click.option("--pareto", is_flag=True, help="Only the trials that no other beats in every objective.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A csv, json, jsonl, parquet or pkl file.",
+)
+@broker_option
+@json_option
+def trials(
+    name: str | None,
+    sort: str | None,
+    filters: tuple[str, ...],
+    columns: str | None,
+    limit: int | None,
+    pareto: bool,
+    output: Path | None,
+    broker: str | None,
+    as_json: bool,
+) -> None:
+    """List an experiment's trials."""
+    from hpod.results import formats
+
+    if output:
+        formats.check_destination(output)
+    experiment = find_experiment(broker, name)
+    from hpod.cli.tables import table_lines
+    from hpod.client.experiment import source_of
+    from hpod.client.querying import query_trials
+    from hpod.client.written import Written
+    from hpod.model.units import count
+    from hpod.results.table import Query
+    from hpod.store.home import Home
+
+    asked = [each.strip() for each in (columns or "").split(",") if each.strip()]
+    found = query_trials(source_of(experiment), Query(sort, filters, asked, limit, pareto))
+    if output:
+        formats.write_table(output, found.rows, found.columns)
+        Written(Home.from_environment()).add(output)
+        click.echo(f"Wrote {count(len(found.rows), 'trial')} to {output}.", err=as_json)
+    if as_json and asked:
+        echo_json([{column: row.get(column) for column in asked} for row in found.rows])
+    elif as_json:
+        echo_json([each.to_dict() for each in found.trials])
+    elif not found.rows and not output:
+        echo("No trial matches." if filters or pareto else f"{experiment.name} has no trials yet.")
+    elif not output:
+        rows = found.rows if asked else [_marked(row) for row in found.rows]
+        shown = asked or [
+            each for each in found.usual if any(row.get(each) not in (None, "") for row in rows)
+        ]
+        echo(*table_lines(rows, shown, fit=not asked))
+
+
+def _marked(row: dict[str, object]) -> dict[str, object]:
+    mark = " (discarded)" if row["discarded"] else "" if row["feasible"] else " (infeasible)"
+    return row | {"state": f"{row['state']}{mark}"}
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option(
+    "--checkpoint", type=click.Path(path_type=Path), help="Download its checkpoint to a new folder."
+)
+@broker_option
+@json_option
+def best(name: str | None, checkpoint: Path | None, broker: str | None, as_json: bool) -> None:
+    """Show the best trial and its configuration."""
+    from hpod.local.wording import best_lines
+
+    trial = find_experiment(broker, name).best()
+    _show_trial(trial, checkpoint, None if as_json else best_lines(trial), {})
+
+
+def _show_trial(
+    trial: TrialResult, checkpoint: Path | None, lines: list[str] | None, more: dict[str, object]
+) -> None:
+    if checkpoint:
+        trial.checkpoint(checkpoint)
+    if lines is None:
+        echo_json(trial.to_dict() | more)
+    else:
+        echo(*lines, *([f"Its checkpoint is in {checkpoint}"] if checkpoint else []))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("trial", type=TRIAL)
+@click.option(
+    "--checkpoint", type=click.Path(path_type=Path), help="Download its checkpoint to a new folder."
+)
+@broker_option
+@json_option
+def show(name: str, trial: int, checkpoint: Path | None, broker: str | None, as_json: bool) -> None:
+    """Show one trial: configuration, attempts, errors and history."""
+    experiment = find_experiment(broker, name)
+    from hpod.cli.report import trial_lines
+    from hpod.client.experiment import source_of
+    from hpod.results.trial import history_entry, record_of
+
+    found, source = experiment.trial(trial), source_of(experiment)
+    if as_json:
+        superseded = list(map(history_entry, source.superseded(record_of(found))))
+        _show_trial(found, checkpoint, None, {"history": found.history(), "superseded": superseded})
+    else:
+        _show_trial(found, checkpoint, list(trial_lines(experiment.name, found, source)), {})
+
+
+@click.command()
+@click.argument("name")
+@click.argument("trial", type=TRIAL, required=False)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing, until the trial or the experiment ends.")
+@broker_option
+@json_option
+def logs(name: str, trial: int | None, follow: bool, broker: str | None, as_json: bool) -> None:
+    """Print a trial's output, or that of all with their numbers."""
+    if follow and as_json:
+        raise click.UsageError("--follow and --json do not go together.")
+    experiment = find_experiment(broker, name)
+    from hpod.client.tailing import tail
+
+    if as_json:
+        chosen = experiment.trials() if trial is None else [experiment.trial(trial)]
+        return echo_json([{"number": each.number, "output": each.logs()} for each in chosen])
+    for piece in tail(experiment, trial, follow):
+        sys.stdout.buffer.write(piece)
+        sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("name")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--follow", is_flag=True, help="Keep it up to date, until the experiment ends.")
+@click.option("--unroll", is_flag=True, help="In progress.csv, give lists a row for each element.")
+@broker_option
+@json_option
+def export(name: str, folder: Path, follow: bool, unroll: bool, broker: str | None, as_json: bool) -> None:
+    """Write results, logs and checkpoints to a folder."""
+    find_experiment(broker, name).export(folder, follow=follow, unroll=unroll)
+    from hpod.results import board
+
+    if as_json:
+        echo_json({"name": name, "folder": str(folder.absolute()), "tensorboard": board.is_available()})
+    else:
+        echo(f"Exported {name} to {folder}")
+    if not board.is_available():
+        click.echo("TensorBoard's files are left out. For them, run: pip install 'hpod[results]'", err=True)

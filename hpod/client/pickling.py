@@ -1,0 +1,164 @@
+"""Functions and plug-ins from a script or notebook, as files for the code snapshot."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import io
+import pickle
+import re
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hpod.model.errors import InputError
+from hpod.model.plugins import Scheduler, Searcher
+from hpod.model.registry import Registry
+
+MODULE = "_hpod_pickled"
+_LOADER = '''\
+"""Written by hpod. Each name is unpickled at its first use, so a driver never loads the training code."""
+
+import pathlib
+import pickle
+
+
+def __getattr__(name):
+    path = pathlib.Path(__file__).with_suffix(f".{name}.pkl")
+    if not path.is_file():
+        raise AttributeError(name)
+    try:
+        globals()[name] = pickle.loads(path.read_bytes())
+    except AttributeError as error:
+        raise ImportError(f"{name} cannot be unpickled: {error}") from error
+    return globals()[name]
+'''
+
+
+class Pickles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pickles: dict[str, bytes] = {}
+        #: By file name. Unlike the files' own checksums, they are the same in the next run of a script.
+        self.digests: dict[str, str] = {}
+        self.modules: set[str] = set()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._pickles.values()))
+
+    def files(self) -> dict[str, bytes]:
+        pickles = {_file_name(name): content for name, content in self._pickles.items()}
+        return {f"{MODULE}.py": _LOADER.encode(), **pickles} if pickles else {}
+
+    def replace_objects(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """The experiment's keys, with a reference wherever they held code."""
+        replaced = dict(keys)
+        if callable(keys.get("run")):
+            replaced["run"] = self._add("run", keys["run"])
+        for key in ("searcher", "scheduler"):
+            if key in keys:
+                replaced[key] = self._plugin(key, keys[key])
+        if (callbacks := keys.get("callbacks")) is not None:
+            several = callbacks if isinstance(callbacks, (list, tuple)) else [callbacks]
+            replaced["callbacks"] = [self._plugin("callbacks", each) for each in several]
+        return replaced
+
+    def registered(self, registry: Registry, name: str) -> str:
+        """A reference to what this process registered under `name`; else the name itself."""
+        factory = registry.registered(name)
+        return name if factory is None else self._add(registry.noun, factory, name=name.lower())
+
+    def _plugin(self, key: str, given: Any) -> Any:
+        if given is None or isinstance(given, str):
+            return given
+        if isinstance(given, Mapping):
+            return {**given, "name": self._plugin(key, given["name"])} if "name" in given else given
+        if type(given).__module__ == "builtins" and not callable(given):
+            return given  # refused by the check of the settings
+        return self._add(key, given, instance=isinstance(given, (Searcher, Scheduler)) or not callable(given))
+
+    def _add(self, key: str, value: Any, instance: bool = False, name: str | None = None) -> str:
+        stem = re.sub(r"\W|^(?=\d)", "_", name or name_of(value), flags=re.ASCII)
+        # Without regard to case, which some file systems ignore.
+        taken = {"pathlib", "pickle", *(each.lower() for each in self._pickles)}
+        name = next(each for each in _numbered(stem) if each.lower() not in taken)
+        try:
+            content = self._dump(value)
+        except Exception as error:  # pickling runs the objects' own code
+            raise InputError(
+                f"{key}: {name_of(value)}, or something that it uses, cannot be pickled: {error}. Create "
+                "that inside the function, or put the code in a file and name it as file.py:name."
+            ) from None
+        if instance:
+            content = pickle.dumps(functools.partial(pickle.loads, content))
+        self._pickles[name] = content
+        self.digests[f"{MODULE}.py"] = hashlib.sha256(_LOADER.encode()).hexdigest()
+        self.digests[_file_name(name)] = hashlib.sha256(_without_class_ids(content)).hexdigest()
+        return f"{MODULE}:{name}"
+
+    def _dump(self, value: Any) -> bytes:
+        import cloudpickle
+
+        modules = self.modules
+
+        class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+            def reducer_override(self, obj: Any) -> Any:
+                named = obj if isinstance(obj, (type, types.FunctionType)) else type(obj)
+                modules.add(obj.__name__ if isinstance(obj, types.ModuleType) else str(named.__module__))
+                return super().reducer_override(obj)
+
+        file, home = io.BytesIO(), sys.modules.get(getattr(_unwrapped(value), "__module__", ""))
+        with contextlib.ExitStack() as stack:
+            if home is not None and not self._is_importable(home):
+                cloudpickle.register_pickle_by_value(home)
+                stack.callback(cloudpickle.unregister_pickle_by_value, home)
+            Noting(file).dump(value)
+        return file.getvalue()
+
+    def _is_importable(self, module: types.ModuleType) -> bool:
+        """Whether a worker will find the module under its name: installed, or in the snapshot."""
+        file, parts = getattr(module, "__file__", None), module.__name__.split(".")
+        if file is None or parts[0] in ("hpod", "__main__") or is_installed(Path(file)):
+            return True
+        expected = self._folder.joinpath(*parts)
+        return Path(file).resolve() in (expected.with_suffix(".py"), expected / "__init__.py")
+
+
+def is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(file.parts)) or any(
+        file.is_relative_to(sysconfig.get_path(each)) for each in ("stdlib", "scripts")
+    )
+
+
+def name_of(value: Any) -> str:
+    value = _unwrapped(value)
+    name = str(value.__name__ if inspect.isroutine(value) or inspect.isclass(value) else type(value).__name__)
+    return "function" if name == "<lambda>" else name
+
+
+def _unwrapped(value: Any) -> Any:
+    return _unwrapped(value.func) if isinstance(value, functools.partial) else value
+
+
+def _file_name(name: str) -> str:
+    return f"{MODULE}.{name}.pkl"
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    yield stem
+    yield from (f"{stem}_{number}" for number in range(2, sys.maxsize))
+
+
+def _without_class_ids(content: bytes) -> bytes:
+    """cloudpickle gives each class that it pickles by value a random id."""
+    from cloudpickle import cloudpickle
+
+    for class_id in list(getattr(cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_ID", ())):
+        content = content.replace(class_id.encode(), b"")
+    return content

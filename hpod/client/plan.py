@@ -1,0 +1,93 @@
+"""What an experiment will do, in a few lines."""
+
+from __future__ import annotations
+
+import random
+import shlex
+
+from hpod.client.pickling import MODULE
+from hpod.client.project import Project
+from hpod.client.snapshot import Snapshot, listed
+from hpod.model.names import build_config
+from hpod.model.units import count, format_duration, format_size
+from hpod.search import catalogue
+from hpod.spec.command import PATHS, build_command
+from hpod.spec.settings import Settings
+
+_SAMPLE_DRAWS = 1000
+
+
+def plan(project: Project) -> dict[str, str]:
+    settings, snapshot = project.settings, project.snapshot
+    parameters = [
+        f"{each.name}: {each.prior.text}" + (f" when {each.when.text}" if each.when else "")
+        for each in settings.space.parameters
+    ]
+    lines = {
+        "run": settings.run,
+        "command": settings.command and _sample_command(settings),
+        "objective": _objective(settings),
+        "budget": _budget(settings),
+        "each trial": _limits(settings),
+        "space": "\n".join(parameters) or "no parameters",
+        "searcher": catalogue.describe_searcher(settings),
+        "scheduler": catalogue.describe_scheduler(settings),
+        "callbacks": ", ".join(each.name for each in settings.callbacks),
+        "warm start": ", ".join(settings.warm_start),
+        "pool": settings.pool != "default" and settings.pool,
+        "code": _code(snapshot),
+        "linked": ", ".join(snapshot.links),
+        "left out": listed((f"{name} ({why})" for name, why in snapshot.left_out.items()), 8),
+    }
+    return {label: text.replace(f"{MODULE}:", "") for label, text in lines.items() if text}
+
+
+def _sample_command(settings: Settings) -> str:
+    rng = random.Random(0)
+    draws = (settings.space.sample(rng) for _ in range(_SAMPLE_DRAWS))
+    params = next(filter(settings.allows, draws), None) or settings.space.sample(rng)
+    paths = {name: f"<{name}>" for name in PATHS}
+    return shlex.join(build_command(settings.command or (), build_config(settings.config, params), paths))
+
+
+def _objective(settings: Settings) -> str:
+    goals = " and ".join(
+        f"{'maximize' if each.maximize else 'minimize'} {each.name}" for each in settings.objectives
+    )
+    last = settings.scoring.mean_of_last
+    score = "best value" if last is None else "last value" if last == 1 else f"mean of the last {last} values"
+    constraints = [each.text for each in settings.param_constraints + settings.metric_constraints]
+    return f"{goals}, by each trial's {score}" + "".join(f"\nsubject to {each}" for each in constraints)
+
+
+def _budget(settings: Settings) -> str:
+    size = settings.space.size
+    whole = size is not None and (settings.trials is None or size < settings.trials)
+    ends = [
+        f"all {count(size or 0, 'point')} of the space" if whole else None,
+        None if whole or settings.trials is None else count(settings.trials, "trial"),
+        settings.time_budget_s and format_duration(settings.time_budget_s),
+        settings.step_budget and count(settings.step_budget, "step"),
+        settings.target is not None and f"a score of {settings.target:g}",
+    ]
+    text = " or ".join(each for each in ends if each) or "unlimited, until `hpod cancel`"
+    if settings.repeats > 1:
+        text += f", each on {settings.repeats} seeds"
+    if confirm := settings.confirm:
+        text += f"; then the best {confirm.top} on {count(confirm.seeds, 'fresh seed')}"
+    return text
+
+
+def _limits(settings: Settings) -> str:
+    limits = [
+        settings.max_steps and f"at most {count(settings.max_steps, 'step')}",
+        settings.stop and f"stops at {settings.stop.text}",
+        settings.timeout_s and f"times out after {format_duration(settings.timeout_s)}",
+        *(f"{name}: {amount}" for name, amount in settings.to_dict().get("resources", {}).items()),
+    ]
+    return ", ".join(each for each in limits if each)
+
+
+def _code(snapshot: Snapshot) -> str:
+    text = f"{count(snapshot.file_count, 'file')}, {format_size(snapshot.size)}, from {snapshot.folder}"
+    return text + (f"; {format_size(snapshot.pickled_bytes)} pickled" if snapshot.pickled_bytes else "")

@@ -1,0 +1,158 @@
+"""The code snapshot: its content, its digest, and how it differs from a stored one."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import secrets
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from hpod.client.pickling import MODULE, Pickles
+from hpod.client.walking import Walk
+from hpod.client.written import Written
+from hpod.model import archive
+from hpod.model.errors import InputError
+from hpod.model.experiment import Code
+from hpod.spec.settings import Settings
+from hpod.store.blobs import Bucket
+from hpod.store.home import Home
+from hpod.store.keys import key
+
+_DEFAULT_LINKS = ("data",)
+_MOST_LEFT_OUT = 500
+_HEAVY = ("numpy", "torch", "sklearn", "scipy", "pandas")
+_NEEDS_TORCH = ("torchvision", "torchaudio", "lightning", "pytorch_lightning", "hpod.torch")
+_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    file: Path | None  # the experiment file
+    entries: dict[str, Path | bytes]
+    digests: dict[str, str]  # of the files whose change makes it other code
+    file_count: int
+    size: int
+    links: tuple[str, ...]
+    left_out: dict[str, str]
+    preload: tuple[str, ...]
+    pickled_bytes: int
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii((sorted(self.digests.items()), self.links)).encode()).hexdigest()
+
+    def store(self, bucket: Bucket, experiment: str) -> Code:
+        blob = bucket.put(key(experiment, secrets.token_hex(8)), archive.stream(sorted(self.entries.items())))
+        python = "{}.{}".format(*sys.version_info) if self.pickled_bytes else None
+        left_out = tuple(sorted(self.left_out, key=lambda name: name.count("/"))[:_MOST_LEFT_OUT])
+        file = str(self.file) if self.file else None
+        return Code(blob, self.digest, str(self.folder), self.links, left_out, self.preload, python, file)
+
+    def changes_from(self, code: Code, bucket: Bucket) -> list[str]:
+        """Lines such as `code: train.py changed`."""
+        if code.digest == self.digest:
+            return []
+        before = _stored_digests(code, bucket)
+        if code.file and Path(code.file).is_relative_to(code.folder):
+            before.pop(Path(code.file).relative_to(code.folder).as_posix(), None)
+        found = {
+            "changed": [name for name, each in self.digests.items() if before.get(name, each) != each],
+            "added": [name for name in self.digests if name not in before],
+            "removed": [name for name in before if name not in self.entries],
+            "linked": [name for name in self.links if name not in code.links],
+        }
+        lines = [f"code: {listed(map(_spoken, names))} {what}" for what, names in found.items() if names]
+        return lines or ["code: changed"]
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _spoken(name: str) -> str:
+    return "the pickled code" if name.startswith(MODULE) else name
+
+
+def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, home: Home) -> Snapshot:
+    own = [home.path, *([Path(settings.checkpoint.to)] if settings.checkpoint.to else [])]
+    wanted = [
+        str(PurePosixPath(each)) for each in (_DEFAULT_LINKS if settings.link is None else settings.link)
+    ]
+    walk = Walk(folder, wanted, [each.resolve() for each in own], Written(home))
+    links = _links(walk, folder, wanted, explicit=settings.link is not None)
+    files = {name: path for name, path in walk.files.items() if not _within(name, links)}
+    _check_entry(settings, files, walk.left_out, links)
+    digests, imported, size = dict(pickles.digests), set(pickles.modules), pickles.size
+    for name, path in files.items():
+        content = path.read_bytes()
+        size += len(content)
+        # A notebook is saved whenever a cell runs, and what runs from it is in the pickles.
+        if path != file and not (pickles.size and path.suffix == ".ipynb"):
+            digests[name] = _digest(content, executable=bool(path.stat().st_mode & 0o100))
+        if path.suffix == ".py":
+            imported |= _imports(content)
+    folders = {name: path for name, path in walk.folders.items() if not _within(name, links)}
+    left_out = {name: why for name, why in walk.left_out.items() if not _within(name, links)}
+    entries: dict[str, Path | bytes] = {**folders, **files, **pickles.files()}
+    return Snapshot(
+        folder, file, entries, digests, len(files), size, links, left_out, _preload(imported), pickles.size
+    )
+
+
+def _within(name: str, folders: Iterable[str]) -> bool:
+    return any(name == each or name.startswith(f"{each}/") for each in folders)
+
+
+def _links(walk: Walk, folder: Path, wanted: list[str], explicit: bool) -> tuple[str, ...]:
+    def is_linked(name: str) -> bool:
+        if not (folder / name).exists():
+            return explicit
+        return _within(name, walk.left_out) or any(_within(each, [name]) for each in walk.left_out)
+
+    links = sorted(set(filter(is_linked, wanted)))
+    return tuple(name for index, name in enumerate(links) if not _within(name, links[:index]))
+
+
+def _check_entry(
+    settings: Settings, files: Mapping[str, Path], left_out: Mapping[str, str], links: Iterable[str]
+) -> None:
+    entry = str(PurePosixPath((settings.run or "").rpartition(":")[0]))
+    if entry.endswith(".py") and entry not in files and not _within(entry, links):
+        why = next((why for name, why in left_out.items() if _within(entry, [name])), "missing")
+        advice = f" Add the line !{entry} to a .hpodignore file." if why == "ignored" else ""
+        raise InputError(f"run: {entry} would not be in the code snapshot ({why}).{advice}")
+
+
+def _digest(content: bytes, executable: bool) -> str:
+    return hashlib.sha256(content).hexdigest() + ("x" if executable else "")
+
+
+def _stored_digests(code: Code, bucket: Bucket) -> dict[str, str]:
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(bucket.pieces(code.blob))
+        copy.seek(0)
+        with tarfile.open(fileobj=copy) as stored:
+            return {
+                entry.name: _digest(content.read(), bool(entry.mode & 0o100))
+                for entry in stored
+                if entry.isfile() and (content := stored.extractfile(entry))
+            }
+
+
+def _imports(source: bytes) -> set[str]:
+    names = (name.split() for one, many in _IMPORT.findall(source) for name in (one or many).split(b","))
+    return {words[0].decode() for words in names if words}
+
+
+def _preload(modules: set[str]) -> tuple[str, ...]:
+    def uses(*packages: str) -> bool:
+        return any(f"{module}.".startswith(f"{each}.") for module in modules for each in packages)
+
+    return tuple(each for each in _HEAVY if uses(each) or (each == "torch" and uses(*_NEEDS_TORCH)))

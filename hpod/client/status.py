@@ -1,0 +1,172 @@
+"""Where an experiment stands, who works on it, and why it waits."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hpod.client.reading import BrokerSource
+from hpod.model.errors import HpodError
+from hpod.model.experiment import Experiment, Standing
+from hpod.model.fleet import DriverStatus, SupervisorStatus
+from hpod.model.messages import Queue
+from hpod.model.states import ExperimentState, TrialState
+from hpod.store.queues import Depth
+from hpod.store.store import Store
+
+_QUEUES = (Queue.WORK, Queue.RESULT, Queue.WORKER_JOIN, Queue.WORKER_LEAVE)
+
+
+@dataclass(frozen=True)
+class Driver:
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    host: str
+    pid: int  # its supervisor's
+    devices: tuple[str, ...]
+    benched: bool
+
+
+@dataclass(frozen=True)
+class Leader:
+    number: int
+    score: float | None
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    state: ExperimentState
+    reason: str
+    detail: str  # a traceback that explains the state
+    waiting: str | None
+    trials: dict[str, int]  # by state
+    budget: int | None  # the number of trials ordered
+    steps: int
+    seconds: float  # while at least one trial ran
+    minimize: tuple[str, ...]
+    maximize: tuple[str, ...]
+    best: Leader | None  # None with several objectives
+    created: float
+    folder: str
+    pool: str
+    priority: float
+    revision: int
+    driver: Driver | None
+    workers: tuple[Worker, ...]
+    devices: tuple[dict[str, Any], ...]
+    queues: dict[str, Depth]
+    warnings: tuple[str, ...]
+
+    @property
+    def ended_trials(self) -> int:
+        return sum(self.trials[each.value] for each in TrialState if each.ended)
+
+    @property
+    def settled(self) -> bool:
+        """Whether waiting is of no use: it has ended, or a plug-in's error has paused it."""
+        return self.state.ended or (self.state is ExperimentState.PAUSED and bool(self.detail))
+
+    def raise_if_failed(self) -> None:
+        """Also if a plug-in's error has paused it."""
+        if self.state is ExperimentState.FAILED or (self.settled and not self.state.ended):
+            what = "failed" if self.state.ended else "is paused"
+            detail = f"\n\n{self.detail.rstrip()}" if self.detail else ""
+            raise HpodError(f"{self.name} {what}: {self.reason}{detail}")
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
+    record = source.record()
+    _, standing = store.journal.standing(record.id)
+    settings = source.settings(standing.revision)
+    driver = store.leases.driver(record.id)
+    fleet = {
+        name: each
+        for name, each in ({} if standing.state.ended else store.leases.supervisors()).items()
+        if each.pool == record.pool and each.only in (None, record.name)
+    }
+    objectives, best, size = settings.objectives, standing.best, settings.space.size
+    points = min((each for each in (settings.trials, size) if each is not None), default=None)
+    if settings.trials is None and settings.trials_defaulted:
+        points = None
+    return Status(
+        name=record.name,
+        state=standing.state,
+        reason=standing.reason,
+        detail=standing.detail,
+        waiting=_waiting(record, standing, driver, fleet),
+        trials={each.value: standing.counts.get(each.value, 0) for each in TrialState},
+        budget=None if points is None else max(points * settings.repeats, sum(standing.counts.values())),
+        steps=standing.steps,
+        seconds=standing.seconds,
+        minimize=tuple(each.name for each in objectives if not each.maximize),
+        maximize=tuple(each.name for each in objectives if each.maximize),
+        best=None if best is None or len(objectives) > 1 else Leader(best, standing.best_score),
+        created=record.created,
+        folder=record.folder,
+        pool=record.pool,
+        priority=record.priority,
+        revision=standing.revision,
+        driver=Driver(driver.host, driver.pid) if driver and driver.live else None,
+        workers=tuple(
+            Worker(worker.id, each.host, each.pid, worker.devices, name in standing.benched)
+            for name, each in fleet.items()
+            for worker in each.workers.get(record.id, ())
+        ),
+        devices=tuple(
+            {"host": each.host, **dataclasses.asdict(device)}
+            for each in fleet.values()
+            for device in each.devices
+        ),
+        queues={each.value: store.queues.depth(each, record.id) for each in _QUEUES if queues},
+        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, fleet)])),
+    )
+
+
+def _refusals(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> list[str]:
+    refusing = (each for each in fleet.values() if record.id in each.refusals)
+    texts = (f"the worker on {each.host} takes no trial: {each.refusals[record.id]}" for each in refusing)
+    return list(dict.fromkeys(texts))
+
+
+def _waiting(
+    record: Experiment, standing: Standing, driver: DriverStatus | None, fleet: Mapping[str, SupervisorStatus]
+) -> str | None:
+    if standing.state.ended:
+        return None
+    if standing.state is ExperimentState.PAUSED:
+        return f"it is paused ({standing.reason}); `hpod resume {record.name}` continues it"
+    causes = [_driver_cause(driver), "" if standing.ending else _worker_cause(record, standing, fleet)]
+    return "; ".join(filter(None, causes)) or standing.waiting or None
+
+
+def _driver_cause(driver: DriverStatus | None) -> str:
+    if driver and driver.live:
+        return ""
+    why = f" ({driver.note})" if driver and driver.note else ""
+    return f"no driver is running{why}: `hpod broker start` or `hpod driver` provides one"
+
+
+def _worker_cause(record: Experiment, standing: Standing, fleet: Mapping[str, SupervisorStatus]) -> str:
+    if not fleet:
+        option = "" if record.pool == "default" else f" --pool {record.pool}"
+        return f"no worker serves the pool {record.pool}: start one with `hpod worker{option}`"
+    if standing.counts.get(TrialState.RUNNING.value):
+        return ""
+    willing = [each for each in fleet.values() if record.id not in each.refusals]
+    if not willing:
+        return "; ".join(_refusals(record, fleet)[:3])
+    others_run = all(any(n for name, n in each.running.items() if name != record.id) for each in willing)
+    if others_run and not standing.waiting and not any(each.running.get(record.id) for each in willing):
+        return "the workers are busy with other experiments"
+    return ""

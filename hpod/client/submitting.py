@@ -1,0 +1,93 @@
+"""Stores a project as an experiment, or finds the one that it continues."""
+
+from __future__ import annotations
+
+import dataclasses
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpod.client import precedents
+from hpod.client.project import Project
+from hpod.client.reading import BrokerSource
+from hpod.model.errors import InputError
+from hpod.model.experiment import Experiment, Revision
+from hpod.spec.settings import Settings, differences
+from hpod.store.store import Store
+
+# An update of only these leaves the file that started the experiment good for continuing it.
+_BUDGETS = ("trials", "time_budget", "step_budget", "target", "priority", "max_concurrent")
+
+
+@dataclass(frozen=True)
+class Submission:
+    record: Experiment
+    new: bool
+    previous: str | None = None  # the experiment that this one follows
+    # For a new experiment, how it differs from the previous; else the updates that the file lacks.
+    changes: tuple[str, ...] = ()
+
+
+def submit(store: Store, project: Project, fresh: bool) -> Submission:
+    name, fresh = project.settings.name, fresh or project.always_new
+    while True:
+        alike = store.experiments.named_like(name)
+        family = [each for each in alike if each.name == name or (each.family == name and not project.named)]
+        previous = family[-1] if family else None
+        changes: list[str] = []
+        if previous and not project.always_new:
+            changes, updates = _compare(store, project, previous)
+            if not changes and not fresh:
+                return Submission(previous, False, changes=tuple(updates))
+        if previous and project.named:
+            raise InputError(_refusal(name, changes))
+        numbers = (int(each.name.removeprefix(name)[1:] or 1) for each in alike)
+        chosen = f"{name}-{max(numbers) + 1}" if previous else name
+        if record := _create(store, project, chosen):
+            return Submission(record, True, previous.name if previous else None, tuple(changes))
+
+
+def comparable(settings: Settings) -> Settings:
+    """Without what only says where the experiment and its code are found."""
+    return dataclasses.replace(settings, name="", code=".")
+
+
+def _compare(store: Store, project: Project, record: Experiment) -> tuple[list[str], list[str]]:
+    """How the project differs from the experiment; if only by updates of budgets, those instead."""
+    source, wanted = BrokerSource(store, record.id, record.name), comparable(project.settings)
+    newest = store.experiments.revision_count(record.id) - 1
+    stored = comparable(source.settings(newest))
+    code = project.snapshot.changes_from(source.revision(newest).code, store.code)
+    changes = differences(stored, wanted)
+    if changes and not code and all(each.partition(":")[0] in _BUDGETS for each in changes):
+        earlier = (comparable(source.settings(number)) for number in range(newest))
+        if any(not differences(each, wanted) for each in earlier):
+            return [], differences(wanted, stored)
+    return changes + code, []
+
+
+def _refusal(name: str, changes: list[str]) -> str:
+    if not changes:
+        return f"An experiment named {name} exists. Choose another name, or run `hpod delete {name}` first."
+    shown = "".join(f"\n  {each}" for each in changes)
+    return (
+        f"An experiment named {name} exists, and this one differs from it:{shown}\n"
+        f"Choose another name, or change that experiment with `hpod update {name} FILE`."
+    )
+
+
+def _create(store: Store, project: Project, name: str) -> Experiment | None:
+    """None if somebody else took the name first."""
+    settings, experiment = dataclasses.replace(project.settings, name=name), secrets.token_hex(8)
+    warm_start = precedents.gather(store, settings, project.base)
+    seed = secrets.randbits(31) if settings.seed is None else settings.seed
+    family, folder = project.settings.name, str(Path.cwd())
+    code = project.snapshot.store(store.code, experiment)
+    store.experiments.add_revision(experiment, Revision(0, settings.to_dict(), seed, code, warm_start))
+    record = Experiment(
+        experiment, name, family, folder, store.leases.now(), settings.pool, settings.priority
+    )
+    if store.experiments.create(record):
+        return record
+    store.experiments.delete(experiment)
+    return None

@@ -1,0 +1,66 @@
+"""Trials' output as one stream."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hpod.client.experiment import Experiment, source_of
+from hpod.client.reading import OutputCursor
+from hpod.model.errors import BrokerAwayError
+from hpod.model.states import TrialState
+from hpod.model.trial import Trial
+from hpod.results.trial import record_of
+
+_LONGEST_HELD_LINE = 1 << 16
+
+
+def tail(experiment: Experiment, number: int | None, follow: bool) -> Iterator[bytes]:
+    """One trial's output as it was printed, or that of all in whole lines that start with their number."""
+    return _of_all(experiment, follow) if number is None else _of_one(experiment, number, follow)
+
+
+def _of_one(experiment: Experiment, number: int, follow: bool) -> Iterator[bytes]:
+    source, cursor = source_of(experiment), OutputCursor()
+    trial = record_of(experiment.trial(number))
+    yield from source.output(trial, cursor)
+    for _ in experiment.watch() if follow and not trial.state.ended else ():
+        with contextlib.suppress(BrokerAwayError):
+            trial = record_of(experiment.trial(number))
+            yield from source.output(trial, cursor)
+            if trial.state.ended:
+                return
+
+
+def _of_all(experiment: Experiment, follow: bool) -> Iterator[bytes]:
+    source, round_cursor = source_of(experiment), 0
+    cursors: dict[int, OutputCursor] = defaultdict(OutputCursor)
+    running: dict[int, Trial] = {}
+    unfinished_lines: dict[int, bytes] = {}
+
+    def lines(trial: Trial) -> Iterator[bytes]:
+        label = b"[%d] " % trial.number
+        for piece in source.output(trial, cursors[trial.number]):
+            *whole, rest = (unfinished_lines.pop(trial.number, b"") + piece).split(b"\n")
+            if len(rest) > _LONGEST_HELD_LINE:
+                whole.append(rest)
+            elif rest:
+                unfinished_lines[trial.number] = rest
+            yield b"".join(label + each + b"\n" for each in whole)
+        if trial.number in unfinished_lines and not (follow and trial.state is TrialState.RUNNING):
+            yield label + unfinished_lines.pop(trial.number) + b"\n"
+
+    for _ in experiment.watch() if follow else [None]:
+        with contextlib.suppress(*[BrokerAwayError] * follow):
+            changed, next_cursor = source.changes(round_cursor)
+            quiet = dict(running)
+            for trial in changed:
+                quiet.pop(trial.number, None)
+                running.pop(trial.number, None)
+                if trial.state is TrialState.RUNNING:
+                    running[trial.number] = trial
+                yield from lines(trial)
+            for trial in quiet.values():
+                yield from lines(trial)
+            round_cursor = next_cursor

@@ -1,0 +1,62 @@
+"""Finds the broker, and starts this machine's own on demand. Importing this loads no pymongo."""
+
+from __future__ import annotations
+
+import math
+import socket
+import time
+from typing import TYPE_CHECKING
+
+from hpod.broker import control
+from hpod.model.errors import BrokerAwayError
+from hpod.store.address import Address
+from hpod.store.home import Home, locator, named_broker
+
+if TYPE_CHECKING:
+    from hpod.client.client import Client
+
+_TOUCH_EVERY_S, _TOUCH_LASTS_S = 2.0, 6.0
+
+
+def own_home(broker: str | None) -> Home | None:
+    """The home folder, if its broker is the one meant and is this machine's to start."""
+    if named_broker(broker):
+        return None
+    home = Home.from_environment()
+    return home if home.machine() in (None, socket.gethostname()) else None
+
+
+def launch(broker: str | None) -> None:
+    """Lets the broker start while the caller does its imports."""
+    if home := own_home(broker):
+        control.launch(home)
+
+
+def connect(broker: str | None = None) -> Client:
+    """A client of the broker that `broker` or HPOD_BROKER names, or else of this machine's own."""
+    launch(broker)
+    from hpod.client.client import Client
+    from hpod.store.store import Store
+
+    if (home := own_home(broker)) is None:
+        return Client(Store.at(locator(broker)))
+    control.start(home, on_demand=True)
+
+    def revived() -> Address:
+        # A client may outlive a broker that retired for want of use, or whose service was killed.
+        if not control.is_running(home):
+            if control.was_stopped(home):
+                raise BrokerAwayError("The broker was stopped. `hpod broker start` starts it again.")
+            control.start(home, on_demand=True)
+        return home.address()
+
+    store, touched = Store.at(revived), -math.inf
+
+    def tend() -> None:
+        nonlocal touched
+        if time.monotonic() - touched >= _TOUCH_EVERY_S:
+            revived()
+            store.leases.touch_client(_TOUCH_LASTS_S)
+            touched = time.monotonic()
+
+    return Client(store, tend)

@@ -1,0 +1,45 @@
+"""The workers of `hpod run`: a supervisor process beside the caller."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hpod.model.errors import HpodError
+from hpod.worker.attached import AttachedWorker
+
+if TYPE_CHECKING:
+    from hpod.worker.options import WorkerOptions
+
+
+class Crew:
+    def __init__(self) -> None:
+        """The supervisor starts at once, so that its imports overlap the caller's."""
+        self._worker = AttachedWorker()
+        self._options: WorkerOptions | None = None
+
+    def serve(self, options: WorkerOptions) -> None:
+        self._options = options
+        self._worker.serve(options)
+
+    def keep_going(self) -> None:
+        """Replace a supervisor that was killed. One that gave up has said why, and would again."""
+        if self._options is None or (code := self._worker.poll()) is None:
+            return
+        if 0 < code < 128:
+            raise HpodError(f"The worker exited with code {code}. The same command continues the experiment.")
+        self._worker = AttachedWorker()
+        self._worker.serve(self._options)
+
+    def release(self) -> None:
+        """Tell it to go, without waiting."""
+        self._worker.drain()
+
+    def dismiss(self) -> None:
+        """Running trials save and are handed back, unless a Ctrl-C cuts that short."""
+        try:
+            self.release()
+            self._worker.wait()
+        except KeyboardInterrupt:
+            self._worker.abort()
+            self._worker.wait()
+            raise

@@ -1,0 +1,171 @@
+"""Broker, workers and experiment in one. The light steps come first, so that all three start together."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import signal
+import socket
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TextIO
+
+from hpod.local import connecting
+from hpod.model.errors import BrokerAwayError, HpodWarning
+from hpod.model.states import ExperimentState
+
+if TYPE_CHECKING:
+    from hpod.client.client import Client
+    from hpod.client.experiment import Experiment
+    from hpod.client.project import Given, Project
+    from hpod.client.status import Status, Worker
+    from hpod.local.progress import Progress
+    from hpod.worker.options import WorkerOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """What `submit` and `run` are asked for."""
+
+    given: Given
+    sets: Sequence[str] = ()
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    fresh: bool = False
+    broker: str | None = None
+
+
+def submit(client: Client, project: Project, order: Order, progress: Progress) -> tuple[Experiment, bool]:
+    """The experiment, and whether it is new."""
+    from hpod.client.client import submit_project
+    from hpod.client.plan import plan
+    from hpod.local import wording
+
+    experiment, submission = submit_project(client, project, order.fresh)
+    file = str(order.given) if project.snapshot.file else None
+    progress.say(*wording.submitted(submission, plan(project), file))
+    return experiment, submission.new
+
+
+def run(
+    order: Order, workers: Mapping[str, Any], stream: TextIO | None, debug: bool, mirror: bool
+) -> tuple[Experiment, Status]:
+    """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices."""
+    from hpod.local.crew import Crew
+
+    connecting.launch(order.broker)
+    with _terminated_as_interrupted(), contextlib.ExitStack() as stack:
+        crew = None if debug else Crew()
+        if crew:
+            stack.callback(crew.dismiss)
+        from hpod.client.project import prepare
+        from hpod.local.progress import Progress
+        from hpod.worker.options import WorkerOptions
+
+        project, progress = prepare(order.given, order.sets, order.keys), Progress(stream, live=not debug)
+        options = WorkerOptions(**workers, pool=project.settings.pool, broker=order.broker)
+        for warning in options.layout().warnings:
+            warnings.warn(warning, HpodWarning, stacklevel=3)
+        experiment, new = submit(connecting.connect(order.broker), project, order, progress)
+        options, copy = dataclasses.replace(options, experiment=experiment.name), None
+        try:
+            if crew and (new or not experiment.status(queues=False).state.ended):
+                crew.serve(options)
+            if mirror:
+                from hpod.local.mirror import Mirror
+
+                copy = Mirror(experiment, project.base)
+                stack.callback(copy.abandon)
+                progress.say(*([f"Results are kept up to date in {copy.folder}"] if copy.folder else []))
+            if crew:
+                status = progress.follow(experiment, new, tick=crew.keep_going)
+            else:
+                status = _debug(experiment, new, options, progress)
+        except KeyboardInterrupt:
+            _interrupt(experiment, crew.dismiss if crew else None, progress)
+            if copy:
+                copy.finish()
+            raise
+        if crew:
+            crew.release()
+        if copy:
+            copy.finish()
+        progress.conclude(experiment, status)
+        return experiment, status
+
+
+def _interrupt(experiment: Experiment, dismiss: Callable[[], None] | None, progress: Progress) -> None:
+    if dismiss:
+        progress.say("Saving and handing back the running trials. A second Ctrl-C aborts them.")
+        with contextlib.suppress(KeyboardInterrupt):
+            dismiss()
+    with contextlib.suppress(BrokerAwayError):
+        status = experiment.status(queues=False)
+        if status.state is not ExperimentState.RUNNING:
+            return
+        if not all(map(_was_ours, status.workers)):
+            progress.say(f"Other workers carry on with {experiment.name}. `hpod pause` stops them too.")
+        else:
+            experiment.pause()
+            progress.say(f"{experiment.name} is paused. The same command continues it.")
+
+
+def _was_ours(worker: Worker) -> bool:
+    """A supervisor that was aborted holds its lease for a while yet."""
+    import psutil
+
+    return worker.host == socket.gethostname() and (
+        worker.pid == os.getpid() or not psutil.pid_exists(worker.pid)
+    )
+
+
+def _debug(experiment: Experiment, new: bool, options: WorkerOptions, progress: Progress) -> Status:
+    """The trials get the calling thread, and with it the terminal."""
+    from concurrent.futures import Future
+
+    from hpod.worker.inline import serve_inline
+
+    outcome: Future[Status] = Future()
+    left = threading.Event()
+
+    def leave_if_asked() -> None:
+        if left.is_set():
+            raise KeyboardInterrupt
+
+    def follow() -> None:
+        try:
+            outcome.set_result(progress.follow(experiment, new, tick=leave_if_asked))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=follow, name="progress", daemon=True).start()
+    try:
+        serve_inline(options, outcome.done)
+        if not outcome.done():
+            raise KeyboardInterrupt
+    finally:
+        left.set()
+    return outcome.result()
+
+
+@contextlib.contextmanager
+def _terminated_as_interrupted() -> Iterator[None]:
+    """The first SIGTERM is a Ctrl-C. A second is not, since Slurm sends two to ask for the same thing."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal heard
+        if not heard:
+            heard = True
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

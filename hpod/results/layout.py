@@ -1,0 +1,113 @@
+"""The names and the lines of an exported folder. A trial's files are laid out as Ray Tune's are."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from hpod.model import codec
+from hpod.model.messages import Checkpoint
+from hpod.model.names import flatten, nest
+from hpod.model.trial import Trial, tag
+from hpod.results.source import Report
+
+FORMAT = 1
+OVERVIEW, TABLE = "experiment.json", "trials.csv"
+RECORD, PARAMS, RESULT, PROGRESS = "trial.json", "params.json", "result.json", "progress.csv"
+OUTPUT, ERROR, FILES, EVENTS = "output.log", "error.txt", "files", "events.out.tfevents.0.hpod"
+TRIAL_PREFIX, CHECKPOINT_PREFIX = "trial_", "checkpoint_"
+
+AUTOMATIC = (
+    *("trial_id", "experiment_tag", "training_iteration", "step", "done", "date", "timestamp"),
+    *("time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"),
+    *("hostname", "pid"),
+)
+_RESERVED = ("config", "hpod")
+
+
+def trial_folder(root: Path, number: int) -> Path:
+    """Named by number alone: parameters are users' text, and population-based training changes them."""
+    return root / f"{TRIAL_PREFIX}{number:05d}"
+
+
+def checkpoint_name(checkpoint: Checkpoint) -> str:
+    return f"{CHECKPOINT_PREFIX}{checkpoint.progress.step:06d}"
+
+
+def encode(record: object) -> str:
+    return json.dumps(record, default=vars)
+
+
+def decode_trial(text: str) -> Trial:
+    """Raises ValueError for anything else."""
+    data = json.loads(text)
+    if not isinstance(data, dict) or not isinstance(data.get("rungs"), dict):
+        raise ValueError("not a trial")
+    return codec.structure(Trial, data | {"rungs": {int(step): loss for step, loss in data["rungs"].items()}})
+
+
+class Stamper:
+    """Gives a trial's reports, in order, the values that Ray Tune fills in."""
+
+    def __init__(self) -> None:
+        self.previous: Report | None = None
+        self._count = self._count_in_attempt = 0
+        self._seconds = 0.0
+
+    def stamp(self, trial: Trial, reports: Iterable[Report]) -> Iterator[tuple[Report, dict[str, Any]]]:
+        label, reports = tag(trial.number, trial.params), iter(reports)
+        report = next(reports, None)
+        while report:
+            following, attempt = next(reports, None), trial.attempts[report.attempt - 1]
+            if self.previous and self.previous.attempt == report.attempt:
+                seconds = max(0.0, report.time - self.previous.time)
+            else:
+                seconds, self._count_in_attempt = max(0.0, report.time - attempt.started), 0
+            self.previous, self._seconds = report, self._seconds + seconds
+            self._count, self._count_in_attempt = self._count + 1, self._count_in_attempt + 1
+            yield (
+                report,
+                {
+                    "trial_id": f"{trial.number:05d}",
+                    "experiment_tag": label,
+                    "training_iteration": self._count,
+                    "step": report.step,
+                    "done": following is None and trial.state.ended,
+                    "date": datetime.datetime.fromtimestamp(report.time).strftime("%Y-%m-%d_%H-%M-%S"),
+                    "timestamp": int(report.time),
+                    "time_this_iter_s": seconds,
+                    "time_total_s": self._seconds,
+                    "time_since_restore": max(0.0, report.time - attempt.started),
+                    "iterations_since_restore": self._count_in_attempt,
+                    "hostname": attempt.host,
+                    "pid": attempt.pid,
+                },
+            )
+            report = following
+
+
+def result_line(report: Report, automatic: dict[str, Any], config: dict[str, Any]) -> str:
+    """A metric may have any name, so those that meet a filled-in key are repeated under `hpod`."""
+    own: dict[str, Any] = {name: value for name, value in vars(report).items() if name != "metrics"}
+    if shadowed := {name: value for name, value in report.metrics.items() if _is_taken(name)}:
+        own["metrics"] = shadowed
+    metrics = nest(report.metrics, "/")
+    return json.dumps({**metrics, **automatic, **metrics, "config": config, "hpod": own}) + "\n"
+
+
+def _is_taken(name: str) -> bool:
+    return name.partition("/")[0] in (*AUTOMATIC, *_RESERVED)
+
+
+def read_result_line(line: str) -> Report | None:
+    """None for a line that is torn, or is not hpod's."""
+    try:
+        row = json.loads(line)
+        metrics = flatten({name: value for name, value in row.items() if not _is_taken(name)}, "/")
+        own = row["hpod"]
+        return codec.structure(Report, own | {"metrics": metrics | own.get("metrics", {})})
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return None

@@ -1,0 +1,44 @@
+"""The best trial and the Pareto front."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from hpod.model.errors import HpodError, InputError
+from hpod.model.progress import Objective
+from hpod.model.trial import dominates
+from hpod.results.source import Overview
+from hpod.results.trial import TrialResult, record_of
+
+
+def ranked(trials: Iterable[TrialResult], objectives: Sequence[Objective]) -> list[TrialResult]:
+    """Best first, without those that can never be best."""
+    ranks = ((record_of(each).rank(objectives), each) for each in trials)
+    rankable = [(rank, each) for rank, each in ranks if rank is not None]
+    return [each for _, each in sorted(rankable, key=lambda pair: pair[0])]
+
+
+def best(trials: Iterable[TrialResult], overview: Overview) -> TrialResult:
+    objectives = overview.objectives
+    if len(objectives) > 1:
+        raise InputError(
+            f"{overview.name} has several objectives, so no one trial is best. See the front with "
+            f"`hpod trials {overview.name} --pareto`, or with results.pareto."
+        )
+    for leader in ranked(trials, objectives):
+        return leader
+    raise HpodError(
+        f"{overview.name} has no best trial: none that counts has reported a finite {objectives[0].name}. "
+        f"`hpod trials {overview.name}` shows them all."
+    )
+
+
+def pareto(trials: Iterable[TrialResult], objectives: Sequence[Objective]) -> list[TrialResult]:
+    """The trials that no other beats in every objective, in order of the first."""
+    scored = [(record_of(each).mean_losses(objectives), each) for each in ranked(trials, objectives)]
+    front: list[tuple[tuple[float, ...], TrialResult]] = []
+    # In this order whatever dominates a trial comes before it.
+    for losses, trial in sorted(scored, key=lambda pair: pair[0]):
+        if not any(dominates(other, losses) for other, _ in reversed(front)):
+            front.append((losses, trial))
+    return [trial for _, trial in front]

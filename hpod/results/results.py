@@ -1,0 +1,61 @@
+"""An experiment's results, the same from the broker as from an exported folder."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hpod.model.states import ExperimentState
+from hpod.results import formats, ranking, table
+from hpod.results.source import Source
+from hpod.results.trial import TrialResult, record_of
+
+
+class Results:
+    """The trials as they stood when this was made."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._overview = overview = source.overview()
+        self.name: str = overview.name
+        self.state: ExperimentState = overview.state
+        self.reason: str = overview.reason
+        self.seed: int = overview.seed
+        #: With the experiment file's keys.
+        self.settings: dict[str, Any] = overview.editions[-1].settings
+        #: In order of number.
+        self.trials: list[TrialResult] = [TrialResult(each, overview, source) for each in source.trials()]
+
+    def __repr__(self) -> str:
+        return f"<results of {self.name}: {self.state}, {len(self.trials)} trials>"
+
+    @property
+    def best(self) -> TrialResult:
+        """Raises HpodError if no trial has a score, or if there are several objectives."""
+        return ranking.best(self.trials, self._overview)
+
+    @property
+    def pareto(self) -> list[TrialResult]:
+        """The trials that no other beats in every objective."""
+        return ranking.pareto(self.trials, self._overview.objectives)
+
+    def dataframe(self) -> Any:
+        """A pandas frame with a row for each trial, and the columns of `hpod trials`."""
+        found = table.select(self.trials, self._overview, table.Query())
+        return formats.frame(found.rows, found.columns)
+
+    def history(self) -> Any:
+        """A pandas frame with a row for each report: `number`, `step`, `attempt`, `time` and the metrics."""
+        own = ["number", "step", "attempt", "time"]
+        rows = [
+            {"number": trial.number, "step": report.step, "attempt": report.attempt, "time": report.time}
+            | {f"metrics.{name}" if name in own else name: value for name, value in report.metrics.items()}
+            for trial in self.trials
+            for report in self._source.reports(record_of(trial))
+        ]
+        return formats.frame(rows, list(dict.fromkeys([*own, *(name for row in rows for name in row)])))
+
+    def to_optuna(self) -> Any:
+        """An in-memory `optuna.Study` with the same trial numbers, for Optuna's plots and importances."""
+        from hpod.results.study import make_study
+
+        return make_study(self._overview, [record_of(each) for each in self.trials], self._source)

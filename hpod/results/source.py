@@ -1,0 +1,71 @@
+"""What results are read from: the broker, or an exported folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from hpod.model.progress import Objective
+from hpod.model.states import ExperimentState
+from hpod.model.trial import Trial
+from hpod.spec.settings import Settings
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One revision of an experiment, as far as its results depend on it."""
+
+    settings: dict[str, Any]
+    code: str  # the snapshot's digest
+
+
+@dataclass(frozen=True)
+class Overview:
+    id: str
+    name: str
+    state: ExperimentState
+    reason: str
+    seed: int
+    editions: tuple[Edition, ...]  # by revision; the last is in force
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.from_dict(self.editions[-1].settings)
+
+    @property
+    def objectives(self) -> tuple[Objective, ...]:
+        return self.settings.objectives
+
+    def edition(self, revision: int) -> Edition:
+        return self.editions[min(revision, len(self.editions) - 1)]
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int
+    metrics: dict[str, Any]  # flat
+    time: float
+    attempt: int  # from 1
+    sequence: int  # its place among the attempt's messages
+
+
+class Source(Protocol):
+    def overview(self) -> Overview: ...
+
+    def trials(self) -> Iterator[Trial]:
+        """In order of number."""
+
+    def reports(self, trial: Trial) -> Iterator[Report]:
+        """The reports that count, in order."""
+
+    def output(self, trial: Trial) -> Iterator[bytes]:
+        """What all its attempts printed."""
+
+    def checkpoint(self, trial: Trial) -> Path:
+        """A local folder with `trial.best`."""
+
+    def files(self, trial: Trial) -> Path:
+        """A local folder with `trial.files`."""
