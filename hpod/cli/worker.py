@@ -1,0 +1,67 @@
+"""`hpod worker`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from hpod.cli.options import DURATION, broker_option, echo_json, json_option
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--devices", metavar="LIST", help="GPUs to use: indices, ranges or UUIDs. [default: all]"),
+    click.option(
+        "--workers", type=click.IntRange(min=1), metavar="N", help="A fixed number of trials at a time."
+    ),
+    click.option("--device-sharing", is_flag=True, help="Run several trials on each GPU."),
+    click.option("--cpu", is_flag=True, help="Hide every GPU from the trials."),
+)
+
+
+def worker_options(command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command()
+@worker_options
+@click.option("--pool", default="default", metavar="NAME", help="Serve this pool's experiments.")
+@click.option("--experiment", metavar="NAME", help="Serve only this experiment.")
+@click.option(
+    "--exit-when-idle", "exit_when_idle_s", type=DURATION, help="Exit after this long without a trial."
+)
+@click.option("--dry-run", is_flag=True, help="Show the workers and their devices, and exit.")
+@broker_option
+@json_option
+def worker(dry_run: bool, as_json: bool, **given: Any) -> int:
+    """Run trials on this machine.
+
+    SIGTERM or Ctrl-C saves the running trials and hands them back.
+    """
+    from hpod.worker.options import WorkerOptions
+
+    options = WorkerOptions(**given)
+    layout = options.layout()
+    for warning in layout.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    groups = [[device.label for device in group] for group in layout.groups()]
+    if as_json:
+        echo_json({"groups": groups})
+    else:
+        for index, group in enumerate(groups):
+            noun = "devices" if len(group) > 1 else "device"
+            click.echo(f"worker {index}: {noun} {','.join(group)}" if group else f"worker {index}: CPU")
+    if dry_run:
+        return 0
+
+    import logging
+
+    from hpod.worker.serving import serve
+
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("hpod").setLevel(logging.INFO)
+    return serve(options, layout)

@@ -1,0 +1,79 @@
+"""How an attempt ended, as its own process saw it."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import socket
+import sys
+import traceback
+from dataclasses import dataclass
+
+from hpod.model.errors import HpodError
+from hpod.model.states import Outcome
+
+_OUT_OF_MEMORY = re.compile(
+    r"OutOfMemoryError|\bMemoryError|(CUDA|HIP|MPS backend)( error:)? out of memory|_STATUS_ALLOC_FAILED"
+    r"|can't allocate memory"
+)
+_OWN_CODE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen importlib")
+
+
+class TrialEnded(SystemExit):
+    """Raised by `report` to leave the training code. Uncaught, it ends a program quietly."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
+@dataclass(frozen=True)
+class End:
+    outcome: Outcome
+    reason: str = ""
+    traceback: str = ""
+    peak_gpu_bytes: int | None = None
+    warnings: tuple[str, ...] = ()
+
+
+TERMINATED = End(Outcome.PREEMPTED, "it was sent SIGTERM")
+
+
+def end_of(error: BaseException) -> End:
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, HpodError):
+        summary = str(error)
+    elif isinstance(error, ModuleNotFoundError):
+        summary += f" (for {sys.executable} on {socket.gethostname()})"
+    frames = error.__traceback__
+    while frames and (
+        frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE)
+        or frames.tb_frame.f_globals.get("__name__") == "importlib"
+    ):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(summary) else Outcome.ERROR
+    return End(outcome, " ".join(summary.split())[:600], text[-8000:])
+
+
+def says_out_of_memory(text: str) -> bool:
+    return _OUT_OF_MEMORY.search(text) is not None
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    hint = ", as happens when a machine runs out of memory" if -code == signal.SIGKILL else ""
+    return f"was killed by {name}{hint}"
+
+
+def peak_gpu_bytes() -> int | None:
+    """The most that torch has held on any one device."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    try:
+        if cuda is None or not cuda.is_initialized():
+            return None
+        return int(max(cuda.max_memory_reserved(each) for each in range(cuda.device_count())))
+    except RuntimeError:  # CUDA itself has failed
+        return None

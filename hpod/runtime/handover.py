@@ -1,0 +1,74 @@
+"""Lending an attempt's channel to the program of a `command` experiment, when that imports hpod."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import dataclasses
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+
+from hpod.model import codec
+from hpod.runtime.channel import Channel
+from hpod.runtime.ends import end_of, peak_gpu_bytes
+from hpod.runtime.job import Job
+from hpod.runtime.leader import Leader
+from hpod.runtime.session import Follower, Session
+from hpod.runtime.signals import Signals
+
+
+@contextlib.contextmanager
+def _short(path: str) -> Iterator[str]:
+    """A socket's path may have only about 100 bytes."""
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}" if sys.platform == "linux" else path
+    finally:
+        os.close(folder)
+
+
+def offer(path: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with _short(path) as address:
+        listener.bind(address)
+    listener.listen(64)
+    return listener
+
+
+def take(path: str) -> Session | None:
+    """The session for this process: the attempt's own, or a silent one if another process has that."""
+    lender = Channel(socket.socket(socket.AF_UNIX))
+    try:
+        with _short(path) as address:
+            lender.socket.connect(address)
+        lender.send("borrow", int(os.environ.get("RANK") or 0))
+        _, described, lent, uses_folder = lender.receive() or []
+    except (OSError, EOFError, ValueError):
+        return None
+    job = codec.structure(Job, described)
+    if not lent:
+        local_rank = int(os.environ.get("LOCAL_RANK") or 0)
+        return Session(dataclasses.replace(job, rank=local_rank))
+    signals = None
+    if (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    ):
+        signals = Signals(signal.SIGTERM)
+        os.register_at_fork(after_in_child=signals.close)
+    session = (Follower if job.rank else Leader)(job, Channel.of(lender.take_files(1)[0]), signals)
+    session.state.uses_folder = uses_folder
+    atexit.register(_give_back, lender, session, os.getpid())
+    return session
+
+
+def _give_back(lender: Channel, session: Session, pid: int) -> None:
+    error = getattr(sys, "last_value", None)
+    with contextlib.suppress(OSError):
+        if os.getpid() == pid:
+            failure = end_of(error) if error else None
+            lender.send("return", session.progress, session.ending, failure, peak_gpu_bytes())

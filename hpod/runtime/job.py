@@ -1,0 +1,65 @@
+"""All that a trial's process is told. It holds no credentials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpod.model.progress import Progress, Scoring
+
+
+@dataclass(frozen=True)
+class Job:
+    scoring: Scoring
+    folder: str = ""  # the attempt's own; see Folders
+    code: str = ""  # the unpacked snapshot, which is only ever copied
+    links: dict[str, str] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
+    run: str | None = None
+    command: tuple[str, ...] | None = None
+    patterns: dict[str, str] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    number: int = 0
+    attempt: int = 1
+    seed: int = 0
+    max_steps: int | None = None
+    stop: str | None = None
+    every_s: float = 60.0
+    keeps_best: bool = True
+    progress: Progress = field(default_factory=Progress)
+    inherited: bool = False
+    rungs: tuple[int, ...] | None = ()
+    heard: int = 0
+    devices: tuple[str, ...] = ()
+    has_gpu: bool = False  # False also for devices that were handed out where no driver was found
+    rank: int = 0
+    ranks: int | None = None  # None: not distributed
+    env: dict[str, str] = field(default_factory=dict)
+    preload: tuple[str, ...] = ()
+    resident: str | None = None  # where a reused process keeps the code that it imports
+
+
+class Folders:
+    """Inside an attempt's folder."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def files(self) -> Path:
+        return self.root / "files"
+
+    @property
+    def checkpoint(self) -> Path:
+        """The user's own part of the checkpoint."""
+        return self.root / "checkpoint"
+
+    @property
+    def tracked(self) -> Path:
+        """hpod's part of the checkpoint that the attempt starts from."""
+        return self.root / "tracked"

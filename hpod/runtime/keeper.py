@@ -1,0 +1,91 @@
+"""The parent of one attempt's processes at a time. It outlives them, and ends whatever they leave behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+from hpod.runtime import descendants, process
+from hpod.runtime.channel import Channel
+from hpod.runtime.signals import Signals
+
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def keep(channel: Channel) -> NoReturn:
+    """Until the supervisor closes the channel, or dies."""
+    try:
+        with contextlib.suppress(EOFError, ConnectionError):
+            _Keeper(channel).run()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        descendants.end_children()
+        os._exit(0)
+
+
+class _Keeper:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._signals = Signals(signal.SIGTERM, signal.SIGCHLD)
+        self._ranks: dict[int, int] = {}  # by process id
+        descendants.adopt_orphans()
+
+    def run(self) -> None:
+        while True:
+            select.select([self._channel.socket.fileno(), self._signals.pipe], [], [])
+            self._signals.terminated()
+            while message := self._channel.receive(0):
+                if message[0] == "fork":
+                    self._fork(self._channel.take_files(message[1]))
+                else:
+                    for pid in self._ranks:
+                        descendants.signal_tree(pid, message[1])
+            self._reap()
+
+    def _fork(self, descriptors: list[int]) -> None:
+        self._signals.forget()
+        keeper = os.getpid()
+        while descriptors:
+            own = descriptors.pop(0)
+            if (pid := os.fork()) == 0:
+                try:
+                    os.setsid()
+                    descendants.die_with(keeper)
+                    self._signals.close()
+                    self._channel.close()
+                    for other in descriptors:
+                        os.close(other)
+                    process.main(Channel.of(own))
+                finally:
+                    os._exit(1)
+            self._ranks[pid] = len(self._ranks)
+            os.close(own)
+        self._channel.send("forked", list(self._ranks))
+
+    def _reap(self) -> None:
+        while self._ranks:
+            if sys.platform != "linux":  # where orphans cannot be adopted, the group is all there is to go by
+                self._end_groups_of_the_dead()
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if pid in self._ranks:
+                rank, code = self._ranks.pop(pid), os.waitstatus_to_exitcode(status)
+                if not self._ranks:
+                    descendants.end_children()
+                spent = (usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_UNIT)
+                self._channel.send("exited", rank, code, *spent, self._signals.terminated())
+
+    def _end_groups_of_the_dead(self) -> None:
+        import psutil
+
+        for pid in self._ranks:
+            with contextlib.suppress(psutil.Error):
+                if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                    descendants.signal_tree(pid, signal.SIGKILL)

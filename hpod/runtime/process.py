@@ -1,0 +1,70 @@
+"""A trial's process: it takes a job from its supervisor, runs it, and says how it ended."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import resource
+import signal
+import sys
+from typing import NoReturn
+
+from hpod.model import codec
+from hpod.model.states import Outcome
+from hpod.runtime import running, workspace
+from hpod.runtime.channel import Channel
+from hpod.runtime.job import Folders, Job
+from hpod.runtime.signals import Signals
+
+
+def main(channel: Channel) -> NoReturn:
+    signals = Signals(signal.SIGTERM)
+    os.register_at_fork(after_in_child=signals.close)
+    faulthandler.enable(2)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    pid = os.getpid()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            job = _next_job(channel)
+            before = _cpu_seconds()
+            end = running.attempt(job, channel, signals)
+            if os.getpid() != pid:  # a child that the trial forked has returned from it too
+                break
+            stays = job.resident is not None and end.outcome in (Outcome.COMPLETED, Outcome.STOPPED)
+            _flush()
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+                1 if sys.platform == "darwin" else 1024
+            )
+            channel.send("end", end, (_cpu_seconds() - before, peak) if stays else None)
+            if not stays:
+                break
+    atexit._run_exitfuncs()
+    _flush()
+    os._exit(0)
+
+
+def _next_job(channel: Channel) -> Job:
+    while (message := channel.receive()) is None or message[0] != "job":
+        pass  # verdicts that came too late for the last attempt
+    for descriptor, standard in zip(channel.take_files(2), (1, 2), strict=True):
+        os.dup2(descriptor, standard)
+        os.close(descriptor)
+    job = codec.structure(Job, message[1])
+    if job.resident and not os.path.isdir(job.resident):
+        workspace.lay_out(job.code, job.links, job.resident)
+    if job.ranks is None:  # the ranks of one attempt share a directory, which their supervisor has made
+        workspace.lay_out(job.code, job.links, str(Folders(job.folder).work))
+    return job
+
+
+def _cpu_seconds() -> float:
+    return sum(os.times()[:4])
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

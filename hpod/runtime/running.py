@@ -1,0 +1,121 @@
+"""Running the user's function, Trainable or command for one attempt."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hpod.model.errors import InputError
+from hpod.model.registry import import_object
+from hpod.model.states import Outcome
+from hpod.runtime import distributed, randomness, trainable, trial, workspace
+from hpod.runtime.channel import Channel
+from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
+from hpod.runtime.job import Folders, Job
+from hpod.runtime.leader import Leader
+from hpod.runtime.session import Follower, Session
+from hpod.runtime.signals import Signals
+
+
+def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
+    """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
+    work = str(Folders(job.folder).work)
+    os.environ.update(job.env)
+    os.chdir(work)
+    os.environ["PWD"] = work
+    session = (Follower if job.rank else Leader)(job, channel, signals)
+    try:
+        if job.command:
+            from hpod.runtime import command
+
+            end = command.run(session, channel, signals)
+        else:
+            end = _call(session, signals)
+    except BaseException as error:
+        if signals is None and (isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit"):
+            raise KeyboardInterrupt from None
+        end = end_of(error)
+        # SIGTERM also reaches a DataLoader's processes, whose death then shows as an error.
+        if signals and signals.terminated():
+            end = TERMINATED
+        else:
+            print(end.traceback, end="", file=sys.stderr)
+            end = session.ending or end
+    finally:
+        trial.set_current(None)
+    if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
+        end = dataclasses.replace(
+            end, reason=end.reason + workspace.left_out_hint(end.reason, job.left_out, work)
+        )
+    peak = end.peak_gpu_bytes or peak_gpu_bytes()
+    return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
+
+
+def _call(session: Session, signals: Signals | None) -> End:
+    job, handle = session.job, trial.Trial(session)
+    trial.set_current(handle)
+    try:
+        target = _load(job)
+        returned = None
+        if isinstance(target, type):
+            trainable.run(target, handle, session)
+        else:
+            returned = _invoke(target, job.config, handle)
+        # The script's own handler may have cut the training short, so what it returns is no result.
+        if returned is not None and not session.ending and not (signals and signals.terminated()):
+            session.report_returned(returned)
+    except TrialEnded:
+        pass
+    except SystemExit as leaving:
+        if leaving.code not in (None, 0):
+            raise
+    if session.ending:
+        return session.ending
+    return TERMINATED if signals and signals.terminated() and not session.over else session.conclude()
+
+
+def _load(job: Job) -> Any:
+    assert job.run is not None
+    root, module = job.resident or os.getcwd(), job.run.rpartition(":")[0]
+    folders = [root]
+    if module.endswith(".py"):  # as when it is run as a script, its neighbours can be imported
+        folders.append(os.path.dirname(os.path.join(root, module)))
+    sys.path[:0] = [each for each in dict.fromkeys(folders) if each not in sys.path]
+    sys.argv = [module]
+    for library in {"numpy", "torch"}.intersection(job.preload).difference(sys.modules):
+        with contextlib.suppress(ImportError):  # it must be loaded to be seeded
+            importlib.import_module(library)
+    if job.ranks is not None:
+        distributed.join(job)
+    seeded = randomness.seed(job.seed)
+    target = import_object(job.run)
+    if not callable(target):
+        raise InputError(f"run: {job.run} is a {type(target).__name__}, not a function or a Trainable class.")
+    # A reused process imports only once, and its trials must draw the same numbers as any other's.
+    if job.resident or seeded != randomness.libraries():
+        randomness.seed(job.seed)
+    return target
+
+
+def _invoke(function: Callable[..., Any], config: Mapping[str, Any], handle: trial.Trial) -> Any:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return function(config)
+    if not parameters:
+        raise InputError(
+            f"{function.__name__} takes no argument. Define it as {function.__name__}(config, trial)."
+        )
+    named = next((each for each in parameters[1:] if each.name == "trial"), None)
+    if named and named.kind is not named.POSITIONAL_ONLY:
+        return function(config, trial=handle)
+    second = parameters[1] if len(parameters) > 1 else None
+    if second and second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD:
+        return function(config, handle)
+    return function(config)

@@ -1,0 +1,94 @@
+"""An attempt's count of steps. By itself it serves code that runs outside hpod, where nobody listens."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hpod.model import codec
+from hpod.model.names import flatten
+from hpod.model.states import Outcome
+from hpod.runtime.channel import Channel
+from hpod.runtime.ends import End, TrialEnded
+from hpod.runtime.job import Job
+from hpod.runtime.signals import Signals
+from hpod.runtime.state import State
+
+
+class Session:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.progress = job.progress.copy()
+        self.state = State(job, self.warn)
+        self.warnings: list[str] = []
+        self.ending: End | None = None  # set when the training code has been told to leave
+        self.in_loop = False
+        self.objectives = [each.name for each in job.scoring.objectives]
+
+    @property
+    def over(self) -> bool:
+        return self.job.max_steps is not None and self.progress.step >= self.job.max_steps
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            print(f"hpod: {text}", file=sys.stderr)
+
+    def note_state(self) -> None:
+        """The training code has named something to save."""
+
+    def report(self, metrics: Mapping[Any, Any], step: int | None, force: bool) -> None:
+        if step is not None or not self.in_loop:
+            self.progress.step = self.progress.step + 1 if step is None else step
+
+    def report_returned(self, value: Any) -> None:
+        """The function's return value is its last report."""
+
+    def conclude(self) -> End:
+        """The training code has returned."""
+        return End(Outcome.COMPLETED)
+
+    def steps(self) -> Iterator[int]:
+        self.state.restore_random(for_good=True)
+        self.in_loop = True
+        try:
+            self._enter_loop()
+            while not self.over:
+                step = self.progress.step + 1
+                yield step
+                if self.progress.step < step:
+                    self._pass_unreported(step)
+        finally:
+            self.in_loop = False
+
+    def _enter_loop(self) -> None:
+        pass
+
+    def _pass_unreported(self, step: int) -> None:
+        self.progress.step = step
+
+
+class Follower(Session):
+    """A rank other than 0. At each step it waits for rank 0's ruling, so that all leave at the same one."""
+
+    def __init__(self, job: Job, channel: Channel, signals: Signals | None) -> None:
+        super().__init__(job)
+        self._channel = channel
+
+    def report(self, metrics: Mapping[Any, Any], step: int | None, force: bool) -> None:
+        self.state.training_began()
+        if self.ending or (self.objectives[0] in flatten(metrics, "/") and not self.over):
+            self._follow()
+
+    def _pass_unreported(self, step: int) -> None:
+        self._follow()
+
+    def _follow(self) -> None:
+        while not self.ending and (message := self._channel.receive()):
+            if message[0] == "ruling":
+                self.progress.step = message[1]
+                if message[2] is None:
+                    return
+                self.ending = codec.structure(End, message[2])
+        raise TrialEnded

@@ -1,0 +1,160 @@
+"""What training code sees of hpod."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hpod.model.errors import InputError
+from hpod.model.progress import Scoring
+from hpod.runtime.job import Folders, Job
+from hpod.runtime.session import Session
+
+#: Where the program of a `command` experiment finds its trial.
+ADDRESS_VARIABLE = "HPOD_TRIAL"
+
+
+class Trial:
+    """The running trial. hpod passes it to the training function; `hpod.current_trial()` returns it too."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._job = session.job
+        self._scratch: Any = None
+
+    @property
+    def number(self) -> int:
+        return self._job.number
+
+    @property
+    def attempt(self) -> int:
+        """Counted from 1."""
+        return self._job.attempt
+
+    @property
+    def seed(self) -> int:
+        """The same in every attempt."""
+        return self._job.seed
+
+    @property
+    def step(self) -> int:
+        """The last step that is complete: 0 at first, or the checkpoint's after a resume."""
+        return self._session.progress.step
+
+    @property
+    def rank(self) -> int:
+        return self._job.rank
+
+    @property
+    def devices(self) -> list[str]:
+        """The devices that it was given, as `hpod status` names them. torch counts them from 0."""
+        return list(self._job.devices)
+
+    @property
+    def device(self) -> str:
+        """For `tensor.to(...)`: this process's GPU, such as `cuda:0`, or `cpu`."""
+        torch = sys.modules.get("torch")
+        if self._job.folder and not self._job.has_gpu:
+            return "cpu"
+        usable = torch.cuda.is_available() if torch else self._job.has_gpu
+        return f"cuda:{self._job.rank}" if usable else "cpu"
+
+    @property
+    def dir(self) -> Path:
+        """Files written here are kept with the trial, and exported."""
+        folder = self._folders().files
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    @property
+    def checkpoint_dir(self) -> Path:
+        """For code that writes its own checkpoints: restored before an attempt, captured at a report."""
+        if not self._job.folder:
+            self._folders().checkpoint.mkdir(exist_ok=True)
+            return self._folders().checkpoint
+        if not self._session.state.uses_folder:
+            self._session.note_state()
+        return self._session.state.folder()
+
+    def track(self, **objects: Any) -> None:
+        """Restore these objects now, if there is a checkpoint, and save them from here on."""
+        self._session.state.track(objects, self.device)
+        self._session.note_state()
+        # Where a loop over steps() follows, the set-up before it must draw what it drew the first time.
+        if "steps" not in sys._getframe(1).f_code.co_names:
+            self._session.state.restore_random(for_good=False)
+
+    def steps(self) -> Iterator[int]:
+        """The steps still to do, up to `max_steps`, or without end if that is not set."""
+        return self._session.steps()
+
+    def report(
+        self,
+        metrics: Mapping[str, Any] | None = None,
+        *,
+        step: int | None = None,
+        checkpoint: bool = False,
+        **named: Any,
+    ) -> None:
+        """Record metrics. If they hold the objective, that completes a step.
+
+        A trial that is stopped or paused leaves here, by an exception that `except Exception` lets through.
+        `step` sets the step instead of counting it, and `checkpoint=True` saves now.
+        """
+        if metrics is not None and not isinstance(metrics, Mapping):
+            raise InputError(
+                f"report takes metrics by name, as in report(loss=0.3), got {type(metrics).__name__}."
+            )
+        if step is not None:
+            if not hasattr(step, "__index__") or not 0 <= operator.index(step) < 2**62:
+                raise InputError(f"report's step must be a whole number from 0, got {step!r}.")
+            step = operator.index(step)
+        self._session.report(
+            {**metrics, **named} if metrics and named else metrics or named, step, checkpoint
+        )
+
+    def _folders(self) -> Folders:
+        if not self._job.folder and self._scratch is None:
+            import tempfile
+
+            self._scratch = tempfile.TemporaryDirectory(prefix="hpod-")
+        return Folders(self._job.folder or self._scratch.name)
+
+    def __repr__(self) -> str:
+        return f"Trial(number={self.number}, attempt={self.attempt}, step={self.step})"
+
+
+_current: Trial | None = None
+
+
+def set_current(trial: Trial | None) -> None:
+    global _current
+    _current = trial
+
+
+def current_trial() -> Trial:
+    """The running trial. Outside hpod it is one that records nothing, so a script still runs alone."""
+    global _current
+    if _current is None:
+        session = None
+        if address := os.environ.get(ADDRESS_VARIABLE):
+            from hpod.runtime import handover
+
+            session = handover.take(address)
+        _current = Trial(session or Session(Job(Scoring(()))))
+    return _current
+
+
+def report(
+    metrics: Mapping[str, Any] | None = None,
+    *,
+    step: int | None = None,
+    checkpoint: bool = False,
+    **named: Any,
+) -> None:
+    """`report` on the current trial."""
+    current_trial().report(metrics, step=step, checkpoint=checkpoint, **named)

@@ -1,0 +1,243 @@
+"""One attempt, from its claim until the broker has acknowledged its end."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import logging
+import signal
+import socket
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpod.devices.placement import Layout, Placement, process_count
+from hpod.model import archive, codec
+from hpod.model.errors import HpodError
+from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Work
+from hpod.model.progress import Progress
+from hpod.model.states import Outcome
+from hpod.model.units import format_duration
+from hpod.runtime.ends import End
+from hpod.runtime.job import Folders, Job
+from hpod.store.keys import key
+from hpod.store.queues import Letter, kind_of
+from hpod.store.work import Orders, work_id
+from hpod.worker import jobs
+from hpod.worker.contact import Contact
+from hpod.worker.execution import Execution
+from hpod.worker.launcher import Launcher, LaunchError, Processes
+from hpod.worker.output import Output
+from hpod.worker.saves import Save, Saves
+from hpod.worker.scratch import Scratch
+from hpod.worker.served import Served, Version
+from hpod.worker.spool import Spool
+
+log = logging.getLogger(__name__)
+
+DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
+_CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
+_DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
+_CANCELLED = End(Outcome.CANCELLED)
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a supervisor's attempts share."""
+
+    contact: Contact
+    spool: Spool
+    launcher: Launcher
+    scratch: Scratch
+    layout: Layout
+
+
+class Attempt:
+    def __init__(
+        self, site: Site, identity: str, served: Served, version: Version, work: Work, placement: Placement
+    ) -> None:
+        self.served, self.work, self.placement, self.identity = served, work, placement, identity
+        self.id = work_id(served.id, work)
+        self.began = time.monotonic()
+        self.shared = False  # other trials have been on its devices
+        self.waiting: tuple[int, float] | None = None  # for a verdict on this step, since then
+        self.cleared = 0
+        self._site = site
+        self._version = version
+        self._folders = Folders(site.scratch.new_path("attempt"))
+        self._output = Output(site.contact, served.id, work.trial, work.ticket)
+        self._saves = Saves(self._upload, self._post, self._warn)
+        self._uploads = itertools.count()
+        self._sequence = 0
+        self._warnings: list[str] = []
+        self._processes: Processes | None = None
+        self._execution: Execution | None = None
+        self._halt: Halt | None = None
+        self._called_off: End | None = None  # it is to end thus if it has not started yet
+        self._stateful = self._draining = False
+
+    async def run(self, freed: Callable[[], None]) -> None:
+        """`freed` is called when the worker can take its next trial; uploads may go on after that."""
+        try:
+            end, usage = await self._execute()
+        except LaunchError as error:
+            killed = error.code is None or error.code in (-signal.SIGKILL, -signal.SIGTERM)
+            end, usage = End(Outcome.LOST if killed else Outcome.CRASHED, str(error), error.output), Usage()
+        except (HpodError, OSError) as error:
+            end, usage = End(Outcome.ERROR, f"it could not be started: {error}"), Usage()
+        finally:
+            self._output.close()
+            self.waiting = None
+        ended = time.time()
+        freed()
+        await self._conclude(self._judged(end), usage, ended)
+
+    def obey(self, orders: Orders) -> None:
+        self.cleared = max(self.cleared, orders.cleared)
+        if orders.halt and orders.halt is not self._halt:
+            self._halt, self.waiting = orders.halt, None
+            self._called_off = End(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED
+            if self._execution:
+                self._execution.tell("halt", orders.halt.value)
+                if orders.halt in (Halt.CANCEL, Halt.DROP):
+                    self._execution.kill(_CANCELLED, _CANCEL_TERM_S, signal.SIGTERM)
+                    self._execution.kill(_CANCELLED, _CANCEL_KILL_S)
+        elif self.waiting and self.waiting[0] <= self.cleared:
+            self.train_on()
+
+    def train_on(self) -> None:
+        if self.waiting and self._execution:
+            self._execution.tell("go", self.waiting[0])
+        self.waiting = None
+
+    def drain(self) -> None:
+        self._draining = True
+        self._called_off = self._called_off or _DRAINED
+        if self._execution:
+            self._execution.tell("halt", "drain")
+            # One with nothing to save would only lose the time until its next report.
+            self._execution.kill(_DRAINED, DRAIN_S if self._stateful else 0.5)
+
+    def end_now(self, end: End) -> None:
+        self._halt, self._called_off = Halt.DROP, end
+        if self._execution:
+            self._execution.tell("halt", Halt.DROP.value)
+            self._execution.kill(end)
+
+    async def _execute(self) -> tuple[End, Usage]:
+        site, settings = self._site, self._version.settings
+        if self.work.solo:  # it is suspected of killing its supervisor, and must be seen to have started
+            self._post_start()
+            await site.spool.acknowledged()
+        ranks = process_count(self.placement, settings.resources) if site.launcher.isolates else 1
+        code = await jobs.prepare(site.contact, site.scratch, self._version, self.work, self._folders)
+        recipe = self._version.recipe(max(1, self.placement.threads // ranks))
+        reuse: Hashable | None = None
+        if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
+            reuse = (self.served.id, self._version.number, self.placement.devices, recipe)
+        self._processes = processes = await site.launcher.start(recipe, ranks, reuse)
+        try:
+            if self._called_off:
+                return self._called_off, Usage()
+            self._post_start()
+            place = jobs.Place(site.layout.machine, self.placement, self._folders, code, processes.resident)
+            with jobs.for_ranks(self._version, self.work, place, ranks) as each_job:
+                return await self._watch(processes, each_job)
+        finally:
+            site.launcher.release(processes, reuse)
+
+    async def _watch(self, processes: Processes, each_job: list[Job]) -> tuple[End, Usage]:
+        self._execution = execution = Execution(processes, self._hear)
+        if (timeout_s := self._version.settings.timeout_s) and self._site.launcher.isolates:
+            execution.kill(
+                End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(timeout_s)}"), timeout_s
+            )
+        try:
+            return await execution.run(each_job, self._output)
+        finally:
+            self._execution = None
+
+    def _hear(self, message: list[Any]) -> None:
+        if message[0] == "report":
+            self._put("reported", bytes(message[1]))
+            if message[2] is not None and self._halt is None:
+                self.waiting = (int(message[2]), time.monotonic())
+                if self.served.driver_is_silent or self._site.contact.away_since is not None:
+                    self.train_on()
+            if (
+                self._site.spool.full and self._processes
+            ):  # its next reports wait in the socket, and then it does
+                self._processes.links[0].pause()
+                self._site.spool.when_room(self._processes.links[0].resume)
+        elif message[0] == "save":
+            _, name, progress, best, now = message
+            folder = self._folders.root / Path(name).name
+            self._saves.add(Save(folder, codec.structure(Progress, progress), bool(best)), now)
+        elif message[0] == "stateful":
+            self._stateful = True
+
+    def _judged(self, end: End) -> End:
+        if end.outcome is not Outcome.PREEMPTED or self._draining:
+            return end
+        if self._halt in (Halt.CANCEL, Halt.DROP):
+            return dataclasses.replace(end, outcome=Outcome.CANCELLED)
+        # Free of charge as well, but counted, so that a trial which signals itself does come to an end.
+        return dataclasses.replace(end, outcome=Outcome.LOST)
+
+    async def _conclude(self, end: End, usage: Usage, ended: float) -> None:
+        self._post_start()
+        counts = self._halt is not Halt.DROP
+        last = await self._saves.finish(wanted=counts)
+        files = await self._keep_files() if counts else None
+        await self._output.sent()
+        failed = end.outcome in (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY, Outcome.TIMEOUT)
+        for saved in last:
+            self._post(saved)
+        warnings = (*end.warnings, *self._warnings)
+        errors = self._output.errors if failed else ""
+        self._post(
+            Ended(ended, end.outcome, end.reason, end.traceback, errors, usage, self.shared, files, warnings)
+        )
+        reason = f": {end.reason}" if end.reason else ""
+        log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
+        await jobs.clear_away(self._site.contact, self._folders)
+        await self._site.spool.acknowledged()
+
+    async def _keep_files(self) -> Blob | None:
+        try:
+            if self._folders.files.is_dir() and any(self._folders.files.iterdir()):
+                return await self._upload(self._folders.files, "files")
+        except (HpodError, OSError) as error:
+            self._warn(f"The files in trial.dir could not be stored: {error}")
+        return None
+
+    async def _upload(self, folder: Path, name: str) -> Blob:
+        blob_id = key(self.id, f"{name}.{next(self._uploads)}")
+        blobs, to = self._site.contact.store.blobs, self._version.settings.checkpoint.to
+        return await self._site.contact.transfer(
+            lambda: blobs.put(blob_id, archive.stream(archive.files_under(folder)), to)
+        )
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings and len(self._warnings) < 10:
+            self._warnings.append(text)
+            self._output.add(f"hpod: {text}\n".encode(errors="replace"))
+            log.warning("%s trial %d: %s", self.served.record.name, self.work.trial, text)
+
+    def _post_start(self) -> None:
+        if self._sequence == 0:
+            worker, devices = f"{self.identity}/{self.placement.worker}", self.placement.devices
+            pid = self._processes.pids[0] if self._processes else None
+            self._post(Started(time.time(), worker, socket.gethostname(), tuple(map(str, devices)), pid))
+
+    def _post(self, body: object) -> None:
+        self._put(kind_of(body), codec.pack(body))
+
+    def _put(self, kind: str, body: bytes) -> None:
+        work = self.work
+        self._site.spool.put(
+            Letter(self.served.id, work.trial, work.ticket, self._sequence, self.identity, kind, body)
+        )
+        self._sequence += 1

@@ -1,0 +1,130 @@
+"""Watching an attempt's processes until they have ended, and saying how that came about."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import os
+import signal
+from collections.abc import Callable
+from typing import Any
+
+from hpod.model import codec
+from hpod.model.messages import Usage
+from hpod.model.states import Outcome
+from hpod.runtime.ends import TERMINATED, End, describe_exit
+from hpod.runtime.job import Job
+from hpod.worker.launcher import Processes
+from hpod.worker.output import Output
+
+_EXIT_S = 10.0  # for a process that has said how it ended
+_RANKS_S = 60.0  # for the other ranks after that
+_LEAVING_S = 600.0  # for training code that was told to leave, and may be exporting a model
+_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)
+
+
+class Execution:
+    """`heard` gets the reports and saves of rank 0."""
+
+    def __init__(self, processes: Processes, heard: Callable[[list[Any]], None]) -> None:
+        self._processes = processes
+        self._heard = heard
+        self._loop = asyncio.get_running_loop()
+        self._done = asyncio.Event()
+        self._timers: list[asyncio.TimerHandle] = []
+        self._ruled: End | None = None  # what the training code was told to leave for
+        self._end: End | None = None  # the first thing that settled the matter
+        self._said: set[int] = set()
+        self._killed = False
+        self._cpu_seconds, self._memory_bytes, self._gpu_bytes = 0.0, 0, 0
+        self._warnings: list[str] = []
+        processes.heard = self._hear
+
+    async def run(self, jobs: list[Job], output: Output) -> tuple[End, Usage]:
+        if not self._processes.alive:
+            self._hear(0, ["lost"])
+        descriptors = output.open()
+        for link, job in zip(self._processes.links, jobs, strict=True):
+            link.send("job", job, files=descriptors)
+        for each in descriptors:
+            os.close(each)
+        try:
+            await self._done.wait()
+        finally:
+            for timer in self._timers:
+                timer.cancel()
+        assert self._end is not None
+        usage = Usage(self._cpu_seconds, self._memory_bytes or None, self._gpu_bytes or None)
+        return dataclasses.replace(self._end, warnings=tuple(dict.fromkeys(self._warnings))), usage
+
+    def tell(self, *message: Any) -> None:
+        self._processes.links[0].offer(*message)
+
+    def kill(self, end: End, after_s: float = 0, number: int = signal.SIGKILL) -> None:
+        """`end` is the outcome, unless the attempt has one of its own by then."""
+        if self._done.is_set():
+            return
+        if after_s:
+            self._timers.append(self._loop.call_later(after_s, self.kill, end, 0, number))
+            return
+        self._end = self._end or self._ruled or end
+        self._killed = True
+        self._processes.signal(number)
+
+    def _hear(self, rank: int, message: list[Any]) -> None:
+        kind = message[0]
+        if kind == "end":
+            self._ended(rank, codec.structure(End, message[1]), message[2])
+        elif kind == "exited":
+            self._exited(rank, *message[1:])
+        elif kind == "lost":
+            self._end = self._end or End(Outcome.LOST, "the process that watched over it was killed")
+            self._done.set()
+        elif kind == "closed":
+            self.kill(End(Outcome.CRASHED, "it closed its channel to the worker"), _EXIT_S)
+        elif kind == "ruling":
+            self._relay(message)
+            if message[2] is not None and self._ruled is None:
+                self._ruled = codec.structure(End, message[2])
+                self.kill(self._ruled, _LEAVING_S)
+        elif rank == 0:
+            self._heard(message)
+
+    def _relay(self, ruling: list[Any]) -> None:
+        for link in self._processes.links[1:]:
+            link.offer(*ruling)
+
+    def _ended(self, rank: int, end: End, spent: list[Any] | None) -> None:
+        self._said.add(rank)
+        self._gpu_bytes = max(self._gpu_bytes, end.peak_gpu_bytes or 0)
+        self._warnings += end.warnings
+        several = len(self._processes.links) > 1
+        if rank and (self._ruled or end.outcome not in (*_FAILURES, Outcome.PREEMPTED)):
+            return
+        if several and end.outcome in _FAILURES:
+            end = dataclasses.replace(end, reason=f"rank {rank}: {end.reason}")
+        self._end = self._end or end
+        if spent and not self._killed:  # it stays, to be reused
+            self._cpu_seconds, self._memory_bytes = spent
+            self._done.set()
+        elif several and (rank or end.outcome in _FAILURES):
+            self.kill(end)
+        else:
+            self._relay(["ruling", 0, end])
+            self.kill(end, _RANKS_S if several else _EXIT_S)
+
+    def _exited(self, rank: int, code: int, cpu_seconds: float, memory_bytes: int, terminated: bool) -> None:
+        self._cpu_seconds += cpu_seconds
+        self._memory_bytes += memory_bytes
+        if rank not in self._said:
+            who = f"rank {rank}" if len(self._processes.links) > 1 else "its process"
+            unasked = " without returning from its function" if code >= 0 else ""
+            crash = End(Outcome.CRASHED, f"{who} {describe_exit(code)}{unasked}")
+            # The other ranks' errors, which may be heard first, only follow from a crash.
+            if self._end and self._end.outcome is Outcome.ERROR and code != -signal.SIGKILL:
+                self._end = crash
+            self.kill(TERMINATED if terminated or code == -signal.SIGTERM else crash)
+        if terminated and self._end and self._end.outcome in _FAILURES:
+            self._end = TERMINATED
+        if not self._processes.alive:
+            self._done.set()

@@ -1,0 +1,104 @@
+"""An attempt's output. The broker keeps its head and its tail, however much there is between them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+
+from hpod.model.errors import HpodError
+from hpod.store.logs import LogPiece
+from hpod.worker.contact import Contact
+
+HEAD_BYTES = TAIL_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 16
+_ERRORS_BYTES = 4000
+_SEND_EVERY_S = 0.5
+
+
+class Output:
+    def __init__(self, contact: Contact, experiment: str, trial: int, ticket: int) -> None:
+        self._contact = contact
+        self._place = (experiment, trial, ticket)
+        self._loop = asyncio.get_running_loop()
+        self._readers: dict[int, bool] = {}  # whether it is standard error
+        self._head, self._tail, self._errors = bytearray(), bytearray(), b""  # the first two: not sent yet
+        self._size = 0
+        self._sender: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
+
+    @property
+    def errors(self) -> str:
+        """The end of standard error."""
+        return self._errors.decode(errors="replace")
+
+    def open(self) -> list[int]:
+        """Descriptors for standard output and error, which the caller passes on and closes."""
+        writers = []
+        for is_errors in (False, True):
+            reader, writer = os.pipe()
+            os.set_blocking(reader, False)
+            self._readers[reader] = is_errors
+            self._loop.add_reader(reader, self._read, reader)
+            writers.append(writer)
+        return writers
+
+    def add(self, data: bytes, is_errors: bool = False) -> None:
+        room = max(0, HEAD_BYTES - self._size)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-TAIL_BYTES]
+        self._size += len(data)
+        if is_errors:
+            self._errors = (self._errors + data)[-_ERRORS_BYTES:]
+        if self._sender is None or self._sender.done():
+            self._sender = self._loop.create_task(self._send())
+
+    def close(self) -> None:
+        for reader in list(self._readers):
+            # Bounded, since something that a reused process started may still be writing.
+            for _ in range(64):
+                if not self._read(reader):
+                    break
+            self._forget(reader)
+        self._closing.set()
+
+    async def sent(self) -> None:
+        if self._sender:
+            await self._sender
+
+    def _read(self, reader: int) -> bool:
+        try:
+            data = os.read(reader, _PIECE_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            self.add(data, self._readers[reader])
+        else:
+            self._forget(reader)
+        return bool(data)
+
+    def _forget(self, reader: int) -> None:
+        if self._readers.pop(reader, None) is not None:
+            self._loop.remove_reader(reader)
+            os.close(reader)
+
+    async def _send(self) -> None:
+        while self._head or self._tail:
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _SEND_EVERY_S)
+            parts = {min(self._size, HEAD_BYTES) - len(self._head): self._head} if self._head else {}
+            parts[self._size - len(self._tail)] = self._tail
+            pieces = [
+                LogPiece(*self._place, offset + start, bytes(data[start : start + _PIECE_BYTES]))
+                for offset, data in parts.items()
+                for start in range(0, len(data), _PIECE_BYTES)
+            ]
+            self._head, self._tail = bytearray(), bytearray()
+            with contextlib.suppress(HpodError):  # refused credentials end the supervisor by another way
+                await self._contact.insist(self._store, pieces, self._size - TAIL_BYTES)
+
+    def _store(self, pieces: list[LogPiece], tail_start: int) -> None:
+        self._contact.store.logs.append(pieces)
+        if tail_start > HEAD_BYTES:
+            self._contact.store.logs.cut(*self._place, HEAD_BYTES, tail_start)

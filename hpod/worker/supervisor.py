@@ -1,0 +1,324 @@
+"""The supervisor: a few loops that share one thread, one lease and the ledger of running attempts."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import math
+import threading
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from hpod.devices.placement import Layout, Placement
+from hpod.model.errors import BrokerAwayError, HpodError
+from hpod.model.fleet import SupervisorStatus
+from hpod.model.messages import Work
+from hpod.model.states import Outcome
+from hpod.model.units import format_duration
+from hpod.runtime.ends import End
+from hpod.store import bell
+from hpod.store.leases import HELD_SHARE, RENEWAL_SHARE
+from hpod.store.store import Store
+from hpod.worker import presence, verdicts
+from hpod.worker.attempt import DRAIN_S, Attempt, Site
+from hpod.worker.contact import Contact
+from hpod.worker.dispatch import EXPECTED_S, Dispatcher, weight
+from hpod.worker.launcher import Launcher
+from hpod.worker.options import WorkerOptions
+from hpod.worker.roster import Roster
+from hpod.worker.scratch import Scratch, remove
+from hpod.worker.served import Served, Version
+from hpod.worker.spool import Spool
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 2.0
+_TICK_S = 0.25
+_PATIENCE_S = 5.0
+
+
+class Supervisor:
+    def __init__(
+        self, store: Store, options: WorkerOptions, layout: Layout, scratch: Scratch, launcher: Launcher
+    ) -> None:
+        self._store = store
+        self._options = options
+        self._contact = contact = Contact(store)
+        self._site = Site(contact, Spool(contact), launcher, scratch, layout)
+        self._roster = Roster(self._site, options)
+        self._running: dict[Attempt, None] = {}  # those that hold a worker, oldest first
+        self._unfinished: set[Attempt] = set()
+        self._dispatcher = Dispatcher(self._site, self._roster, self._running, self._start)
+        self._identity = ""
+        self._declared_dead = False
+        self._lease_s = math.inf
+        self._deaf = threading.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+        self._stale = True  # the roster
+        self._idle_since = time.monotonic()
+        self._draining_since: float | None = None
+        self._stirred, self._verdict, self._changed, self._over = (asyncio.Event() for _ in range(4))
+
+    async def run(self) -> None:
+        self._spawn(self._serve())
+        try:
+            await self._over.wait()
+        finally:
+            self._deaf.set()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._site.launcher.close()
+            self._contact.close()
+        if self._failure:
+            raise self._failure
+
+    def drain(self) -> None:
+        """Save and hand back the trials, and then end."""
+        if not self._identity:
+            self._over.set()
+        elif self._draining_since is None:
+            self._draining_since = time.monotonic()
+            for attempt in self._running:
+                attempt.drain()
+            self._stirred.set()
+            self._spawn(self._give_up_without_broker())
+
+    def abort(self) -> None:
+        self.drain()
+        for attempt in self._running:
+            attempt.end_now(End(Outcome.PREEMPTED, "its worker was told to stop at once"))
+        asyncio.get_running_loop().call_later(1, self._over.set)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and task.exception():
+                self._failure = self._failure or task.exception()
+                self._over.set()
+
+        task = asyncio.get_running_loop().create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)
+
+    async def _serve(self) -> None:
+        await self._await_broker()
+        await self._register()
+        for loop in (self._site.spool.run, self._keep_lease, self._fetch_verdicts, self._bury_predecessors):
+            self._spawn(loop())
+        polled = -math.inf
+        while self._draining_since is None:
+            self._stirred.clear()
+            if time.monotonic() - polled >= _POLL_S:
+                polled = time.monotonic()
+                self._heard("")
+                self._stirred.clear()
+                self._site.launcher.trim(wanted=any(each.wanted for each in self._roster))
+            try:
+                await self._dispatch()
+            except HpodError as error:
+                self._contact.note(error)
+            pause_s = EXPECTED_S / 4 if self._dispatcher.holding_back else _POLL_S
+            await _pause(self._stirred, min(pause_s, self._check_idle()))
+        await self._withdraw()
+        self._over.set()
+
+    async def _await_broker(self) -> None:
+        self._store.connection.patience_s = 0
+        while self._lease_s == math.inf:
+            try:
+                self._lease_s = (await self._contact.call(self._store.settings)).lease_s
+            except BrokerAwayError as error:
+                self._contact.note(error)
+                await asyncio.sleep(min(_TICK_S, self._check_idle()))
+        self._contact.note_answer()
+        self._store.connection.patience_s = _PATIENCE_S
+
+    async def _register(self) -> None:
+        identity, loop = presence.new_identity(), asyncio.get_running_loop()
+        self._site.scratch.sign(identity)
+        register = self._store.leases.register_supervisor
+        await self._contact.insist(register, identity, await self._status(), HELD_SHARE * self._lease_s)
+        self._identity, self._declared_dead = identity, False
+
+        def heard(about: str) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._heard, about)
+
+        self._deaf.set()
+        self._deaf = self._store.bell.listen(
+            [bell.EXPERIMENTS, bell.pool_topic(self._options.pool), identity], heard
+        )
+        log.info("Worker %s is ready.", identity)
+
+    def _heard(self, about: str) -> None:
+        if about == "verdict":
+            self._verdict.set()
+            return
+        if served := self._roster.get(about.removeprefix("work:")):
+            served.may_have_work = True
+            self._stale |= not served.wanted
+        else:
+            self._stale = True
+            for served in self._roster:
+                served.may_have_work = True
+        self._stirred.set()
+
+    async def _dispatch(self) -> None:
+        if self._declared_dead:
+            await self._rejoin()
+        if self._stale:
+            self._stale = False
+            await self._roster.refresh(self._identity)
+        while self._draining_since is None and not (
+            self._stale or self._declared_dead or self._site.spool.full
+        ):
+            if not await self._dispatcher.start_one(self._identity):
+                break
+        await self._dispatcher.hand_back()
+        await self._roster.leave_unwanted(self._identity)
+        self._changed.set()
+
+    def _start(self, served: Served, version: Version, work: Work, placement: Placement) -> None:
+        attempt = Attempt(self._site, self._identity, served, version, work, placement)
+        for other in self._running:
+            if set(other.placement.devices) & set(placement.devices):
+                other.shared = attempt.shared = True
+        self._running[attempt] = None
+        self._unfinished.add(attempt)
+        served.attempts += 1
+        if self._draining_since is not None:
+            attempt.drain()
+        self._spawn(self._see_through(attempt))
+
+    async def _see_through(self, attempt: Attempt) -> None:
+        served = attempt.served
+
+        def freed() -> None:
+            del self._running[attempt]
+            served.freed = self._idle_since = time.monotonic()
+            took_s = served.freed - attempt.began
+            served.used += weight(attempt.placement) * took_s
+            # One long trial is enough to stop claiming ahead.
+            served.attempt_s = max(took_s, (took_s + (served.attempt_s or took_s)) / 2)
+            self._dispatcher.forget_reading()
+            self._stirred.set()
+
+        await attempt.run(freed)
+        self._unfinished.discard(attempt)
+        served.attempts -= 1
+        if not served.attempts:
+            self._stirred.set()
+
+    def _check_idle(self) -> float:
+        """Drain if the idle limit is reached. Returns the time until it may be."""
+        limit_s = self._options.exit_when_idle_s
+        if limit_s is None or self._unfinished:
+            return math.inf
+        if (left_s := self._idle_since + limit_s - time.monotonic()) <= 0:
+            log.info("No trial for %s; exiting.", format_duration(limit_s))
+            self.drain()
+        return max(left_s, 0)
+
+    async def _status(self) -> SupervisorStatus:
+        use = await self._dispatcher.use()
+        return presence.describe(self._options, self._site.layout, self._roster, self._running, use)
+
+    async def _keep_lease(self) -> None:
+        period_s, renewed, said = RENEWAL_SHARE * self._lease_s, time.monotonic(), None
+        while True:
+            await _pause(self._changed, renewed + period_s - time.monotonic())
+            self._changed.clear()
+            identity, status = self._identity, await self._status()
+            if (
+                status != said
+                or time.monotonic() - renewed >= period_s
+                or self._contact.away_since is not None
+            ):
+                renewed, said = time.monotonic(), status
+                try:
+                    await self._renew(identity, status)
+                except HpodError as error:
+                    self._contact.note(error)
+                    self._changed.set()
+            await asyncio.sleep(min(_TICK_S, period_s))
+
+    async def _renew(self, identity: str, status: SupervisorStatus) -> None:
+        renew = self._store.leases.renew_supervisor
+        alive = await self._contact.call(renew, identity, status, HELD_SHARE * self._lease_s)
+        if self._contact.away_since is not None:
+            self._contact.note_answer()
+            self._heard("")
+        if not alive and identity == self._identity and not self._declared_dead:
+            self._declared_dead = True
+            self._end_superseded()
+            self._stirred.set()
+        await self._dispatcher.release_doubtful()
+
+    def _end_superseded(self) -> None:
+        for attempt in self._unfinished:
+            attempt.end_now(End(Outcome.LOST, "its worker was out of touch for a whole lease"))
+
+    async def _rejoin(self) -> None:
+        log.warning("This worker was taken for dead, and its trials have gone to others. It joins anew.")
+        self._end_superseded()
+        for served in self._roster:
+            served.claims.clear()  # the driver frees what a dead identity holds
+            served.join = None
+        await self._register()
+
+    async def _fetch_verdicts(self) -> None:
+        self._spawn(self._end_vain_waits())
+        while True:
+            await _pause(self._verdict, _POLL_S)
+            self._verdict.clear()
+            await verdicts.fetch(self._contact, self._running)
+
+    async def _end_vain_waits(self) -> None:
+        """Apart from the fetching, which a frozen broker holds up."""
+        while True:
+            await asyncio.sleep(_TICK_S if self._running else _POLL_S / 2)
+            verdicts.end_vain_waits(self._contact, self._running)
+            if any(each.waiting for each in self._running):
+                self._verdict.set()
+
+    async def _bury_predecessors(self) -> None:
+        """A supervisor that was killed on this machine need not be waited for until its lease runs out."""
+        with contextlib.suppress(OSError):
+            for folder, identities in (await self._contact.call(self._site.scratch.abandoned)).items():
+                await self._contact.insist(self._store.leases.retire_supervisor, identities[-1])
+                await self._contact.call(remove, folder)
+
+    async def _withdraw(self) -> None:
+        await self._dispatcher.hand_back(everything=True)
+        while self._unfinished:
+            self._stirred.clear()
+            await self._stirred.wait()
+        for served in self._roster:
+            served.wanted = False
+        with contextlib.suppress(HpodError):
+            await self._dispatcher.release_doubtful()
+        await self._roster.leave_unwanted(self._identity)
+        await self._contact.insist(self._store.leases.retire_supervisor, self._identity)
+
+    async def _give_up_without_broker(self) -> None:
+        began = time.monotonic()
+        while True:
+            await asyncio.sleep(_TICK_S)
+            patience_s = DRAIN_S if self._unfinished else 0
+            if self._contact.away_since is not None and time.monotonic() - began > patience_s:
+                if self._unfinished:
+                    log.warning("The broker is away. The trials will go on from what it has of them.")
+                self._over.set()
+
+
+async def _pause(event: asyncio.Event, seconds: float) -> None:
+    """Wait for the event, or set it when the time is up."""
+    timer = asyncio.get_running_loop().call_later(max(0, seconds), event.set)
+    try:
+        await event.wait()
+    finally:
+        timer.cancel()
