@@ -46,6 +46,7 @@ class Export:
         self._cursor = 0
         self._open: dict[int, _Open] = {}
         self._problems: dict[int, str] = {}
+        self._from_callbacks: dict[int, Blob] = {}
         self._overview_text = ""
         self._columns: table.Columns | None = None
         self._rows: dict[int, table.Row] = {}
@@ -85,6 +86,8 @@ class Export:
 
     def finish(self) -> None:
         self.sync()
+        if any(each.settings.get("callbacks") for each in self._source.overview().editions):
+            self._fetch_callback_files()
         if self._problems:  # a checkpoint may have been replaced between reading its trial and fetching it
             for trial in self._source.trials(list(self._problems)):
                 self._write_trial(trial, self._source.overview())
@@ -93,6 +96,12 @@ class Export:
         columns = self._columns or table.Columns(self._source.overview())
         rows = [row for _, row in sorted(self._rows.items())]
         formats.write_table(self.folder / layout.TABLE, rows, columns.all())
+
+    def _fetch_callback_files(self) -> None:
+        before, self._from_callbacks = self._from_callbacks, self._source.callback_files()
+        changed = [n for n, blob in self._from_callbacks.items() if n in self._rows and before.get(n) != blob]
+        for trial in self._source.trials(changed):
+            self._fetch_archives(trial, layout.trial_folder(self.folder, trial.number))
 
     def _write_overview(self, overview: Overview, unroll: bool | None) -> None:
         data = {"format": layout.FORMAT, **dataclasses.asdict(overview), "unroll": unroll}
@@ -135,11 +144,14 @@ class Export:
         wanted: dict[str, Blob] = {layout.checkpoint_name(each): each.blob for each in checkpoints}
         if trial.files:
             wanted[layout.FILES] = trial.files
+        if trial.number in self._from_callbacks:
+            wanted[layout.CALLBACK_FILES] = self._from_callbacks[trial.number]
         self._problems.pop(trial.number, None)
         before = _read_json(folder / _ARCHIVES)
         present = dict(before)
         for name, checksum in before.items():
             is_ours = name == layout.FILES or name.removeprefix(layout.CHECKPOINT_PREFIX).isdecimal()
+            is_ours |= name == layout.CALLBACK_FILES and name in wanted  # those are looked up only at the end
             if is_ours and (name not in wanted or wanted[name].sha256 != checksum):
                 shutil.rmtree(folder / name, ignore_errors=True)
                 del present[name]

@@ -13,6 +13,7 @@ from typing import Any
 from hpod.client import snapshot
 from hpod.client.pickling import Pickles, is_installed, name_of
 from hpod.client.snapshot import Snapshot
+from hpod.integrations.catalogue import callbacks, check_callbacks
 from hpod.model.errors import InputError
 from hpod.search import catalogue
 from hpod.spec import loading
@@ -75,6 +76,7 @@ def check_plugins(settings: Settings, file: Path | None) -> Settings:
     for key, describe in (
         ("searcher", catalogue.describe_searcher),
         ("scheduler", catalogue.describe_scheduler),
+        ("callbacks", lambda checked: check_callbacks(checked.callbacks)),
     ):
         try:
             describe(settings)
@@ -97,11 +99,12 @@ def _script_folder() -> str:
 
 
 def _with_registered(settings: Settings, pickles: Pickles) -> Settings:
-    searcher, scheduler = (
+    searcher, scheduler, *named = (
         dataclasses.replace(plugin, name=pickles.registered(registry, plugin.name))
         for registry, plugin in (
             (catalogue.searchers, settings.searcher),
             (catalogue.schedulers, settings.scheduler),
+            *((callbacks, each) for each in settings.callbacks),
         )
     )
-    return dataclasses.replace(settings, searcher=searcher, scheduler=scheduler)
+    return dataclasses.replace(settings, searcher=searcher, scheduler=scheduler, callbacks=tuple(named))

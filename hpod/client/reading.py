@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
+from hpod.model.callbacks import stored_files
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Revision
 from hpod.model.messages import Blob, Reported
@@ -145,6 +146,16 @@ class BrokerSource:
     def files(self, trial: Trial) -> Path:
         assert trial.files is not None
         return self._cached(trial.files)
+
+    def callback_files(self) -> dict[int, Blob]:
+        journal = self._store.journal
+        last, published = journal.last_round(self._id), journal.memories(self._id)
+        unpublished = {
+            name: each
+            for name, each in (last.memories.items() if last else ())
+            if name not in published or published[name].round < each.round
+        }
+        return stored_files(published | unpublished)
 
     def download(self, blob: Blob, folder: Path) -> None:
         self._store.blobs.extract(blob, folder)

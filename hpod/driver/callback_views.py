@@ -53,7 +53,7 @@ class Glimpse:
                 build_config(settings.config, trial.params),
                 tag(self.number, self.params),
             )
-        trial.trial_id, trial.state, trial.reason = str(self.number), self.state, self.reason
+        trial.trial_id, trial.state, trial.reason = f"{self.number:05d}", self.state, self.reason
         trial.attempt, trial.step, trial.score = self.attempts, self.step, self.score
         trial.traceback = self.attempt.traceback if self.attempt else ""
         trial.last_result = trial.last_result or ResultDict(nest(self.last, "/"))
@@ -65,7 +65,8 @@ class Glimpse:
         filled = {
             "trial_id": trial.trial_id,
             "experiment_tag": trial.tag,
-            "training_iteration": event["step"],
+            "training_iteration": event["index"],
+            "step": event["step"],
             "done": event["final"],
             "timestamp": int(time),
             "date": datetime.datetime.fromtimestamp(time).strftime("%Y-%m-%d_%H-%M-%S"),

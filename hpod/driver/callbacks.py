@@ -195,9 +195,7 @@ class Calling(Follower[_News]):
             previous = self._result_times.get(trial.number, 0.0)
             self._result_times[trial.number] = data["time"]
             trial.last_result = self._glimpses[trial.number].result(trial, data, previous)
-            callbacks.on_trial_result(
-                **about, result=trial.last_result, metrics=data["metrics"], step=data["step"]
-            )
+            callbacks.on_trial_result(**about, result=trial.last_result, metrics=data["metrics"])
         elif event.kind == "save":
             callbacks.on_checkpoint(**about, checkpoint=CallbackCheckpoint(data["step"], data["size"]))
             callbacks.on_trial_save(**about)

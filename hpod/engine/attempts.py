@@ -126,6 +126,7 @@ class Attempts:
             trial.heard = report.step
         if fresh or report.step >= trial.heard:
             details = {"fresh": fresh, "final": report.final, "rung": rung, "time": report.time}
+            details["index"] = report.index
             state.emit("result", trial.number, step=report.step, metrics=report.metrics, **details)
         if fresh and not trial.confirming:
             self._judge(trial, report, rung)

@@ -71,10 +71,10 @@ class WandbCallback(Callback):
         numbers = {name: value for name, value in info["metrics"].items() if isinstance(value, (int, float))}
         # W&B's own step must rise with each row, which a second report in a step or a retry would break.
         if trial.number not in self._with_axis:
-            axis = "timesteps_total" if "timesteps_total" in numbers else "training_iteration"
+            axis = "timesteps_total" if "timesteps_total" in numbers else "step"
             run.define_metric("*", step_metric=axis)
             self._with_axis.add(trial.number)
-        run.log({"training_iteration": info["step"]} | numbers)
+        run.log({"step": result["step"]} | numbers)
 
     def on_trial_complete(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
         self._finish(trial)
