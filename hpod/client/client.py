@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ class Client:
         """`tend` is called now and then while something waits, to keep a local broker going."""
         self._store = store
         self._tend = tend
+        # Experiments and results outlive their client, so the connection lasts as long as any of them.
+        weakref.finalize(store, store.connection.close).atexit = False
         store.settings()
 
     def submit(

@@ -93,8 +93,10 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     fleet = {
         name: each
         for name, each in ({} if standing.state.ended else store.leases.supervisors()).items()
-        if each.pool == record.pool and each.only in (None, record.name)
+        if each.only == record.name or (each.only is None and each.pool == record.pool)
     }
+    # One that is merely full refuses too, which is no cause for concern.
+    idle = {name: each for name, each in fleet.items() if not any(each.running.values())}
     objectives, best, size = settings.objectives, standing.best, settings.space.size
     points = min((each for each in (settings.trials, size) if each is not None), default=None)
     if settings.trials is None and settings.trials_defaulted:
@@ -129,7 +131,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
             for device in each.devices
         ),
         queues={each.value: store.queues.depth(each, record.id) for each in _QUEUES if queues},
-        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, fleet)])),
+        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, idle)])),
     )
 
 
