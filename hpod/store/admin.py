@@ -98,6 +98,23 @@ def is_anonymous(connection: Connection) -> bool:
     return not connection.read(lambda db: db.command("connectionStatus"))["authInfo"]["authenticatedUsers"]
 
 
+def may_insert(connection: Connection, collection: str) -> bool:
+    def ask(db: Db) -> bool:
+        granted = db.command("connectionStatus", showPrivileges=True)["authInfo"]
+        places = {(name, part) for name in ("", db.name) for part in ("", collection)}  # empty: any
+        # Where nobody is signed in, the server checks no rights.
+        return not granted["authenticatedUsers"] or any(
+            {"insert", "anyAction"} & set(each["actions"])
+            and (
+                each["resource"].get("anyResource")
+                or (each["resource"].get("db"), each["resource"].get("collection")) in places
+            )
+            for each in granted["authenticatedUserPrivileges"]
+        )
+
+    return connection.read(ask)
+
+
 def _try_capped(db: Db) -> None:
     _try(db, [_NAMESPACE_EXISTS], "create", schema.BELL, capped=True, size=schema.BELL_BYTES)
     if not db[schema.BELL].options().get("capped"):
