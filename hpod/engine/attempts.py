@@ -124,7 +124,7 @@ class Attempts:
             rung = None if trial.confirming else self._scheduling.rung(trial.heard, report.step)
             state.standing.steps += report.step - trial.heard
             trial.heard = report.step
-        if fresh or report.step >= trial.heard:
+        if fresh or (not report.advanced and report.step >= trial.heard):
             details = {"fresh": fresh, "final": report.final, "rung": rung, "time": report.time}
             details["index"] = report.index
             state.emit("result", trial.number, step=report.step, metrics=report.metrics, **details)
