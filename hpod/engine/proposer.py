@@ -20,6 +20,7 @@ from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
 from hpod.model.values import plain
+from hpod.search import catalogue
 from hpod.spec.settings import Settings
 
 _ASKS = 20
@@ -39,16 +40,7 @@ def make_problem(settings: Settings, seed: int, warm_start: Sequence[Precedent] 
         )
         for number, each in enumerate(warm_start)
     )
-    return Problem(
-        settings.space,
-        objectives,
-        seed,
-        settings.trials,
-        settings.max_steps,
-        settings.min_steps,
-        earlier,
-        settings.allows,
-    )
+    return dataclasses.replace(catalogue.make_problem(settings, seed), warm_start=earlier)
 
 
 @dataclass(frozen=True)

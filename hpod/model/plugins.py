@@ -52,6 +52,7 @@ class Problem:
     # Whether parameters meet the constraints, and whether no trial has had them yet.
     allows: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
     is_new: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
+    stops_early: bool = False  # the scheduler stops poor trials, so that a bad guess costs little
 
 
 @dataclass(frozen=True)

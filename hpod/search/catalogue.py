@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, TypeVar
 
 from hpod.model.errors import InputError, did_you_mean
 from hpod.model.plugins import Problem, Scheduler, Searcher
@@ -12,24 +11,30 @@ from hpod.model.units import count
 from hpod.spec.places import SettingError
 from hpod.spec.settings import Plugin, Settings
 
-T = TypeVar("T", Searcher, Scheduler)
-
 searchers = Registry(
     "searcher",
     "hpod.searchers",
     {
-        "auto": "hpod.search.sampling:RandomSearcher",
+        "auto": "hpod.search.model_based:AutoSearcher",
+        "gp": "hpod.search.model_based:GpSearcher",
         "random": "hpod.search.sampling:RandomSearcher",
         "grid": "hpod.search.sampling:GridSearcher",
+        "qmc": "hpod.search.qmc:QmcSearcher",
+        "tpe": "hpod.search.optuna_adapter:TpeSearcher",
+        "nsga2": "hpod.search.optuna_adapter:Nsga2Searcher",
+        "optuna": "hpod.search.optuna_adapter:OptunaSearcher",
     },
 )
 schedulers = Registry(
     "scheduler",
     "hpod.schedulers",
     {
-        "auto": "hpod.search.halving:Asha",
+        "auto": "hpod.search.outlook:Outlook",
         "none": "hpod.search.halving:NoScheduler",
         "asha": "hpod.search.halving:Asha",
+        "hyperband": "hpod.search.halving:Hyperband",
+        "median": "hpod.search.halving:Median",
+        "pbt": "hpod.search.pbt:Pbt",
     },
 )
 
@@ -45,11 +50,35 @@ def register_scheduler(name: str, factory: Factory, override: bool = False) -> N
 
 
 def make_searcher(settings: Settings) -> Searcher:
-    return _make(searchers, settings.searcher, Searcher)
+    plugin = settings.searcher
+    factory = _find(searchers, plugin)
+    if isinstance(factory, type) and _is_optuna_sampler(factory):
+        from hpod.search.optuna_adapter import OptunaSearcher
+
+        _check_options(searchers.noun, plugin, factory)
+        return OptunaSearcher(factory, **plugin.options)
+    searcher = as_searcher(_build(searchers, plugin))
+    if settings.space.grid_size is not None and searchers.is_built_in(plugin.name):
+        from hpod.search.sampling import RandomSearcher
+
+        return RandomSearcher()  # no other would sweep the grid() axes in full
+    return searcher
+
+
+def as_searcher(made: object) -> Searcher:
+    if _is_optuna_sampler(made):
+        from hpod.search.optuna_adapter import OptunaSearcher
+
+        return OptunaSearcher(made)
+    if not isinstance(made, Searcher):
+        raise SettingError("searcher", f"a {type(made).__name__} is no hpod.Searcher or Optuna sampler.")
+    return made
 
 
 def make_scheduler(settings: Settings) -> Scheduler:
-    scheduler = _make(schedulers, settings.scheduler, Scheduler)
+    scheduler = _build(schedulers, settings.scheduler)
+    if not isinstance(scheduler, Scheduler):
+        raise SettingError("scheduler", f"a {type(scheduler).__name__} is no hpod.Scheduler. Subclass that.")
     if _is(schedulers, settings.scheduler, "auto") and (why := _why_no_stopping(settings)):
         from hpod.search.halving import NoScheduler
 
@@ -62,7 +91,7 @@ def describe_searcher(settings: Settings) -> str:
     if not searchers.is_built_in(settings.searcher.name):
         return _foreign(searchers, settings.searcher)
     searcher = make_searcher(settings)
-    searcher.setup(_problem(settings))
+    searcher.setup(make_problem(settings, 0))
     text = f"{settings.searcher.name.lower()}: {searcher.describe()}"
     if settings.initial:
         text += f"; {count(len(settings.initial), 'given configuration')} first"
@@ -74,13 +103,23 @@ def describe_scheduler(settings: Settings) -> str:
     if not schedulers.is_built_in(settings.scheduler.name):
         return _foreign(schedulers, settings.scheduler)
     scheduler = make_scheduler(settings)
-    scheduler.setup(_problem(settings), ())
+    scheduler.setup(make_problem(settings, 0), ())
     return f"{settings.scheduler.name.lower()}: {scheduler.describe()}"
 
 
-def _problem(settings: Settings) -> Problem:
-    limits = (settings.trials, settings.max_steps, settings.min_steps)
-    return Problem(settings.space, settings.objectives, settings.seed or 0, *limits, allows=settings.allows)
+def make_problem(settings: Settings, seed: int) -> Problem:
+    scheduler = settings.scheduler
+    in_full = _is(schedulers, scheduler, "none") or _is(schedulers, scheduler, "pbt")
+    return Problem(
+        settings.space,
+        settings.objectives,
+        seed,
+        settings.trials,
+        settings.max_steps,
+        settings.min_steps,
+        allows=settings.allows,
+        stops_early=not (in_full or (_is(schedulers, scheduler, "auto") and _why_no_stopping(settings))),
+    )
 
 
 def _is(registry: Registry, plugin: Plugin, name: str) -> bool:
@@ -111,16 +150,16 @@ def _find(registry: Registry, plugin: Plugin) -> Factory:
         raise SettingError(registry.noun, str(error)) from None
 
 
-def _make(registry: Registry, plugin: Plugin, base: type[T]) -> T:
-    made: Any = _find(registry, plugin)
-    if callable(made) and not isinstance(made, base):
-        _check_options(registry.noun, plugin, made)
-        made = made(**plugin.options)
-    if not isinstance(made, base):
-        raise SettingError(
-            registry.noun, f"{plugin.name} gave a {type(made).__name__}. Subclass hpod.{base.__name__}."
-        )
-    return made
+def _build(registry: Registry, plugin: Plugin) -> object:
+    found = _find(registry, plugin)
+    if not callable(found):  # module:name may name an instance
+        return found
+    _check_options(registry.noun, plugin, found)
+    return found(**plugin.options)
+
+
+def _is_optuna_sampler(found: object) -> bool:
+    return hasattr(found, "sample_relative") and hasattr(found, "sample_independent")
 
 
 def _check_options(noun: str, plugin: Plugin, factory: Factory) -> None:

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hpod.model.plugins import Problem, TrialView
+from hpod.model.plugins import Decision, Problem, TrialView
 
 _ENDLESS = 10**12
 _SHOWN = 14
@@ -32,6 +32,11 @@ def list_steps(steps: Sequence[int]) -> str:
 def show(problem: Problem, loss: float) -> str:
     """A loss as the value that the user reported."""
     return f"{problem.objectives[0].value(loss):.6g}" if math.isfinite(loss) else "not finite"
+
+
+def stop(problem: Problem, rung: int, loss: float, threshold: float, detail: str) -> Decision:
+    found = f"at rung {rung} its {problem.objectives[0].name} was {show(problem, loss)}"
+    return Decision("stop", f"{found} and the threshold {show(problem, threshold)} ({detail})")
 
 
 class Standings:

@@ -6,10 +6,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hpod.testing.contracts import SchedulerContract, SearcherContract
     from hpod.testing.simulator import simulate
 
-__all__ = ["simulate"]
-_MODULES = {"simulate": "simulator"}
+__all__ = ["SchedulerContract", "SearcherContract", "simulate"]
+_MODULES = {"SchedulerContract": "contracts", "SearcherContract": "contracts", "simulate": "simulator"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,9 @@ from typing import Any
 from hpod.engine.engine import Engine, Setup
 from hpod.engine.inputs import Inputs, Suggestion
 from hpod.engine.proposer import News
+from hpod.model import codec
 from hpod.model.errors import HpodError, InputError
+from hpod.model.experiment import Memory, Round
 from hpod.model.messages import (
     Blob,
     Checkpoint,
@@ -23,6 +25,7 @@ from hpod.model.messages import (
     Message,
     Queue,
     Reported,
+    Request,
     Saved,
     Started,
     Work,
@@ -31,6 +34,7 @@ from hpod.model.names import build_config
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.model.progress import Progress
 from hpod.model.states import ExperimentState, Outcome
+from hpod.model.trial import Trial
 from hpod.model.values import plain
 from hpod.search import catalogue
 from hpod.spec.loading import load_mapping
@@ -68,7 +72,11 @@ class Simulation:
     def __init__(self, experiment: Mapping[str, Any], curve: Curve, workers: int = 4) -> None:
         if workers < 1:
             raise InputError(f"simulate needs at least one worker, got {workers}.")
-        self.engine = Engine(_setup(experiment))
+        self._setup = _setup(experiment)
+        self.engine = Engine(self._setup)
+        self.engine.proposer.set_up()
+        self._last: Round | None = None
+        self._memories: dict[str, Memory] = {}
         self._settings = self.engine.state.settings
         self._curve = curve
         self._workers = workers
@@ -82,11 +90,13 @@ class Simulation:
         joined = Joined(1, _SUPERVISOR, tuple(map(str, range(workers))))
         self._mail = [Message(Queue.WORKER_JOIN, "join", joined, _SUPERVISOR)]
 
-    def run(self) -> list[Report]:
+    def run(self, until: int | None = None) -> list[Report]:
+        """To the end, or for now only until there are that many reports."""
         standing = self.engine.state.standing
-        self.engine.proposer.set_up()
         self._settle()
         while self._due and standing.state is ExperimentState.RUNNING:
+            if until is not None and len(self._reports) >= until:
+                return self._reports
             left = self.engine.seconds_left(self._now)
             if left is not None and self._now + left < self._due[0][0]:
                 self._now += left + 1e-9
@@ -100,6 +110,25 @@ class Simulation:
             why = standing.reason or "the searcher has nothing to suggest, and no trial is running"
             raise HpodError(f"The simulated experiment did not complete: {why}\n{standing.detail}".strip())
         return self._reports
+
+    def restart(self, searcher: Searcher | None = None, scheduler: Scheduler | None = None) -> None:
+        """As when a driver dies: a new engine and new plug-ins, with only what would have been stored."""
+        settings, proposer = self._settings, self.engine.proposer
+        if memory := proposer.memory():
+            self._memories[proposer.name] = memory
+        setup = dataclasses.replace(
+            self._setup,
+            make_searcher=lambda: searcher or catalogue.make_searcher(settings),
+            make_scheduler=lambda: scheduler or catalogue.make_scheduler(settings),
+        )
+        trials = [codec.structure(Trial, codec.unpack(codec.pack(each))) for each in self.engine.state.trials]
+        self.engine = Engine(setup, self._last, trials, self._memories)
+        self.engine.proposer.set_up()
+        self._round([])
+
+    def request(self, request: Request) -> None:
+        """As from a user. It is heard when `run` goes on."""
+        self._mail.append(Message(Queue.REQUEST, f"request:{next(self._order)}", request))
 
     def _settle(self) -> None:
         """Rounds take no time: decide until nothing is left to react to."""
@@ -127,6 +156,8 @@ class Simulation:
         round = self.engine.decide(
             Inputs(self._now, mail, proposals=proposals, followed=self.engine.proposer.heard)
         )
+        self._last = round
+        self._memories |= round.memories
         self.engine.proposer.observe(News.of(round, self._settings.objectives))
         self._queued |= {(each.trial, each.ticket): each for each in round.work}
         for verdict in round.verdicts:
@@ -200,7 +231,10 @@ def _metrics(value: Any, settings: Settings) -> dict[str, Any]:
 
 def _setup(experiment: Mapping[str, Any]) -> Setup:
     keys = dict(experiment)
-    searcher = keys.pop("searcher") if isinstance(keys.get("searcher"), Searcher) else None
+    given = keys.get("searcher")
+    searcher = (
+        None if isinstance(given, (str, Mapping, type(None))) else catalogue.as_searcher(keys.pop("searcher"))
+    )
     scheduler = keys.pop("scheduler") if isinstance(keys.get("scheduler"), Scheduler) else None
     settings = dataclasses.replace(load_mapping(keys, needs_code=False), callbacks=())
     if settings.warm_start:

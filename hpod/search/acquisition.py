@@ -1,0 +1,59 @@
+"""Where the model expects the most improvement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hpod.model.plugins import Problem, TrialView
+from hpod.search.encoding import Encoding
+from hpod.search.evidence import Evidence
+from hpod.search.gaussian_process import Array, GaussianProcess
+
+_ANYWHERE = 64
+_NEARBY = 128
+_LEADERS = 5
+_RADII = (0.05, 0.15, 0.4)
+_MOST_ON_BOUNDS = 0.8
+_FIRST_STEPS = 8
+_FEW_POINTS = 60
+
+
+class Acquisition:
+    def __init__(self, problem: Problem) -> None:
+        self._encoding = Encoding(problem.space)
+        self._evidence = Evidence(problem, self._encoding)
+        self._model = GaussianProcess(self._encoding.owners)
+        self._fits = 0
+
+    def candidates(self, trials: Sequence[TrialView], seed: int) -> Iterator[dict[str, Any]]:
+        """The most promising first. None while the trials so far teach nothing."""
+        encoding, generator = self._encoding, np.random.default_rng(seed)
+        self._evidence.update(trials)
+        if (sample := self._evidence.sample(generator)) is None:
+            return
+        # One more point among many hardly moves the hyperparameters.
+        steps = int(len(sample.targets) < _FEW_POINTS or self._fits % 3 == 0) if self._fits else _FIRST_STEPS
+        self._fits += 1
+        self._model.fit(encoding.features(sample.units), sample.targets, sample.noise, steps)
+        score = self._model.expected_improvement(encoding.features(self._evidence.pending()))
+        units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
+        for row in np.argsort(-score(encoding.features(units)), kind="stable"):
+            yield encoding.params(units[row])
+
+    def _scatter(self, leaders: Array, generator: np.random.Generator) -> Array:
+        """Points anywhere, and points near the leaders. Many lie on bounds, where a trend leads."""
+        width, unordered = leaders.shape[1], self._encoding.unordered
+        centres = leaders[generator.integers(len(leaders), size=_NEARBY)]
+        radii = generator.choice(_RADII, (_NEARBY, 1))
+        # In many dimensions a move in all of them at once hardly ever improves.
+        moves = generator.normal(size=centres.shape) * radii * (generator.random(centres.shape) < 10 / width)
+        redrawn = np.isnan(centres) | (unordered & (generator.random(centres.shape) < radii))
+        nearby = np.where(redrawn, generator.random(centres.shape), centres + moves * ~unordered)
+        units = np.concatenate([generator.random((_ANYWHERE, width)), np.clip(nearby, 0, 1)])
+        share = (
+            _MOST_ON_BOUNDS * generator.random((len(units), 1)) * (generator.random((len(units), 1)) < 0.75)
+        )
+        return np.where((generator.random(units.shape) < share) & ~unordered, units.round(), units)

@@ -1,0 +1,109 @@
+"""The history as arrays, kept up to date at the cost of what changed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpod.model.plugins import Problem, TrialView
+from hpod.search.encoding import Encoding
+from hpod.search.gaussian_process import Array
+from hpod.search.history import Changes, fitting, has_score, is_bad
+
+_MOST_POINTS = 96
+_MOST_PENDING = 64
+_BORROWED_NOISE = 0.1
+_quantile = NormalDist().inv_cdf
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a model is fitted to, best first."""
+
+    units: Array
+    targets: Array
+    noise: Array
+
+
+class Evidence:
+    """Its rows are the trials of a warm start, and then the experiment's own."""
+
+    def __init__(self, problem: Problem, encoding: Encoding) -> None:
+        self._problem, self._encoding = problem, encoding
+        self._borrowed = len(problem.warm_start)
+        self._changes = Changes()
+        self._trials: list[TrialView] = []
+        self._losses = np.empty((0, len(problem.objectives)))  # NaN: the trial says nothing
+        self._units: dict[int, Array | None] = {}  # encoded when first needed; None: outside the space
+        self._pending: set[int] = set()
+
+    def update(self, trials: Sequence[TrialView]) -> None:
+        self._trials = [*self._problem.warm_start, *trials]
+        new = np.empty((len(self._trials) - len(self._losses), self._losses.shape[1]))
+        self._losses = np.concatenate([self._losses, new])
+        for row, trial in self._changes.since(self._trials):
+            self._units.pop(row, None)
+            (self._pending.discard if trial.state.ended else self._pending.add)(row)
+            # An unfinished score is comparable only where a scheduler has cut others short too.
+            comparable = trial.state.ended or trial.rungs
+            if trial.discarded or not (is_bad(trial) or (has_score(trial) and comparable)):
+                self._losses[row] = math.nan
+            else:
+                self._losses[row] = math.inf if is_bad(trial) else trial.losses
+
+    def _encoded(self, row: int) -> Array | None:
+        if row not in self._units:
+            params = fitting(self._problem.space, self._trials[row].params)
+            self._units[row] = None if params is None else self._encoding.units(params)
+            if params is None:
+                self._losses[row] = math.nan
+        return self._units[row]
+
+    def pending(self) -> Array:
+        rows = map(self._encoded, sorted(self._pending)[-_MOST_PENDING:])
+        return np.array([each for each in rows if each is not None]).reshape(
+            -1, len(self._encoding.unordered)
+        )
+
+    def sample(self, generator: np.random.Generator) -> Sample | None:
+        """The best trials and a draw of the others. None while there is nothing to tell apart."""
+        while True:
+            rows = np.flatnonzero(~np.isnan(self._losses[:, 0]))
+            if len(rows) < 2:
+                return None
+            shares = self._shares(rows, generator)
+            order = np.argsort(shares, kind="stable")
+            if len(order) > _MOST_POINTS:
+                half = _MOST_POINTS // 2
+                order = np.concatenate([order[:half], generator.choice(order[half:], half, replace=False)])
+            units = [each for each in map(self._encoded, rows[order].tolist()) if each is not None]
+            if len(units) == len(order):
+                break
+        if np.ptp(shares) == 0:
+            return None
+        targets = np.array([_quantile(each) for each in shares[order].tolist()])
+        return Sample(np.array(units), targets, (rows[order] < self._borrowed) * _BORROWED_NOISE)
+
+    def _shares(self, rows: NDArray[np.intp], generator: np.random.Generator) -> Array:
+        """Each trial's place among the others, in (0, 1). Places ignore scale and outliers."""
+        shares = np.column_stack([self._places(rows, losses) for losses in self._losses[rows].T])
+        if shares.shape[1] == 1:
+            return shares[:, 0]
+        # Each suggestion aims at another part of the front (ParEGO).
+        weighted = shares * generator.dirichlet(np.ones(shares.shape[1]))
+        return _places(weighted.max(1) + 0.05 * weighted.sum(1))
+
+    def _places(self, rows: NDArray[np.intp], losses: Array) -> Array:
+        # Earlier experiments may have had other data or other steps, so only their order is borrowed.
+        borrowed = int(np.searchsorted(rows, self._borrowed))
+        return np.concatenate([_places(losses[:borrowed]), _places(losses[borrowed:])])
+
+
+def _places(values: Array) -> Array:
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(sizes) - sizes / 2)[groups] / max(1, len(values)))

@@ -1,0 +1,114 @@
+"""The scheduler `auto`: successive halving that also looks at where each learning curve is heading."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Sequence
+
+from hpod.model.plugins import Decision, Problem, Result, Scheduler, TrialView
+from hpod.model.states import TrialState
+from hpod.search.rungs import Standings, ladder, list_steps, show, stop
+
+_FEW_TRIALS = 100
+_MOST_PLACES = 16
+_SPARED = 4
+_LAST_RUNG = 0.75  # of max_steps: a later stop saves too little
+
+
+class Outlook(Scheduler):
+    """A trial goes on if it could still beat the leader, and is well placed or improving fast.
+
+    It only ever stops trials, so it needs no checkpoints, and it counts steps, never seconds.
+    """
+
+    def setup(self, problem: Problem, trials: Sequence[TrialView]) -> None:
+        super().setup(problem, trials)
+        self._end = problem.max_steps or 0
+        self._steps = [each for each in ladder(problem, 2) if each <= self._end * _LAST_RUNG]
+        # With few trials a wrong stop loses much, and the steps it saves buy no further trial.
+        self._gentle = problem.trials is not None and problem.trials <= _FEW_TRIALS
+        self._standings = Standings()
+        self._live: dict[int, TrialView] = {}
+        self._best_ended: list[TrialView] = []
+        for trial in trials:
+            self._note(trial)
+
+    def decision_steps(self) -> Sequence[int]:
+        return self._steps
+
+    def describe(self) -> str:
+        steps = self._steps[self._gentle :]
+        if not steps:
+            return "no early stopping, because max_steps leaves too few steps after min_steps"
+        manner = "gently, as there are few trials" if self._gentle else "because max_steps is set"
+        return f"stops trials that fall behind early ({manner}), at the rungs, {list_steps(steps)}"
+
+    def on_end(self, trial: TrialView) -> None:
+        self._note(trial)
+
+    def _note(self, trial: TrialView) -> None:
+        self._standings.enter(trial)
+        self._live.pop(trial.number, None)
+        if (
+            not trial.feasible
+            or trial.discarded
+            or trial.state is TrialState.FAILED
+            or math.isinf(trial.loss)
+        ):
+            return
+        if trial.state.ended:
+            self._best_ended = [min((trial, *self._best_ended), key=_order)]
+        else:
+            self._live[trial.number] = trial
+
+    def on_result(self, trial: TrialView, result: Result) -> Decision | None:
+        self._note(trial)
+        rung = result.rung
+        if rung is None or trial.discarded or self._is_spared(trial, rung):
+            return None
+        leader = min((*self._best_ended, *self._live.values()), key=_order, default=None)
+        field, loss = self._standings.field(trial, rung), trial.rungs[rung]
+        # A tie goes to those who came first, or trials that never learn would all run in full.
+        place, places = bisect.bisect_right(field, loss), self._places(len(field), rung)
+        if leader is not None and leader.number == trial.number:
+            return None
+        if leader is not None and len(trial.rungs) > 1 and not (self._gentle and place <= 2):
+            # Curves that drop late, as under a decaying learning rate, beat their own trend. So the bar is
+            # never one that the leader itself would have missed.
+            bar = max(leader.loss, self._reach(leader, rung) if rung in leader.rungs else -math.inf)
+            if (reach := self._reach(trial, rung)) > bar:
+                found = f"at rung {rung} its {self.problem.objectives[0].name} was {show(self.problem, loss)}"
+                trend = f"heading for {show(self.problem, reach)} at best"
+                threshold = f"the threshold was {show(self.problem, bar)} (from trial {leader.number})"
+                return Decision("stop", f"{found}, {trend}, and {threshold}")
+            if (loss + reach) / 2 < leader.loss:
+                return None
+        if place <= places or (leader is not None and loss < leader.rungs.get(rung, -math.inf)):
+            return None
+        return stop(self.problem, rung, loss, field[places - 1], f"place {place} of {len(field)}")
+
+    def _is_spared(self, trial: TrialView, rung: int) -> bool:
+        """One trial in 4 passes its first rung, one in 16 its second too, and so on: some start slowly."""
+        if self._gentle and len(trial.rungs) == 1:
+            return True
+        return bool((trial.number + 1) % _SPARED ** len(trial.rungs) == 0)
+
+    def _places(self, entrants: int, rung: int) -> int:
+        if self._gentle:
+            return max(2, math.ceil(entrants / 2))
+        # A share alone would let ever more trials through as the suggestions get better.
+        return max(1, int(min(entrants / 3, _MOST_PLACES / math.sqrt(rung / self._steps[0]))))
+
+    def _reach(self, trial: TrialView, rung: int) -> float:
+        """Its loss at max_steps if each doubling of the steps gained as much as the last. Most gain less."""
+        loss = trial.rungs[rung]
+        before = max((each for each in trial.rungs if each < rung), default=None)
+        if before is None or math.isinf(loss):
+            return loss
+        pace = max(0.0, trial.rungs[before] - loss) / math.log(rung / before)
+        return loss - pace * math.log(self._end / rung)
+
+
+def _order(trial: TrialView) -> tuple[float, int]:
+    return trial.loss, trial.number
