@@ -16,7 +16,7 @@ from hpod.engine.scheduling import Scheduling, fault_of
 from hpod.engine.state import Member, State
 from hpod.model.experiment import Memory, Precedent, Round
 from hpod.model.messages import Joined, Left, Message, Queue, Request, Unreadable
-from hpod.model.plugins import Scheduler, Searcher
+from hpod.model.plugins import Scheduler, Searcher, TrialView
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
@@ -55,13 +55,17 @@ class Engine:
         self.proposer = Proposer(settings, problem, searcher, state.trials, memories)
         state.records_events = bool(settings.callbacks) or self.proposer.listens
         self._scheduling = scheduling = Scheduling(settings.scheduler.name, setup.make_scheduler)
-        views = [each.view(settings.objectives) for each in state.trials if not each.confirming]
-        scheduling.set_up(problem, views, memories)
+        scheduling.set_up(problem, self._views(), memories)
         self._lifecycle = lifecycle = Lifecycle(state, scheduling)
         self._attempts = Attempts(state, lifecycle, scheduling)
         self._control = Control(state, lifecycle)
         self._planning = Planning(state, lifecycle, scheduling, bool(searcher.adaptive) or scheduling.pauses)
         self._clock: float | None = None
+
+    def _views(self) -> list[TrialView]:
+        return [
+            each.view(self.state.settings.objectives) for each in self.state.trials if not each.confirming
+        ]
 
     def wanted(self) -> int:
         """How many configurations the searcher should suggest now."""
@@ -124,6 +128,8 @@ class Engine:
         for message in by_queue[Queue.REQUEST]:
             if isinstance(message.body, Request) and not self._control.handle(message.body):
                 state.warn(f"Message {message.id} was set aside: its action is unknown.")
+            elif isinstance(message.body, Request) and message.body.trials:
+                self._scheduling.review(self._views())
         state.round.observed |= {
             queue.value: [each.id for each in found] for queue, found in by_queue.items() if found
         }

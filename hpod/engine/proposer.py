@@ -192,7 +192,7 @@ class Proposer:
         if not isinstance(answer, Mapping):
             raise TypeError(f"suggest returned {answer!r}; return a dict, None or Searcher.FINISHED")
         flat = {name: plain(value) for name, value in _flat_params(answer, set(space.names))}
-        params = space.active(flat)
+        params = {name: space[name].prior.coerce(value) for name, value in space.active(flat).items()}
         if flat.keys() - set(space.names) or not space.contains(params):
             raise ValueError(f"suggest returned {flat}, which is not a point of the space {space.to_dict()}")
         return params

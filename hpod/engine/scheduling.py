@@ -31,6 +31,8 @@ class Scheduling:
         self._called = False
 
     def set_up(self, problem: Problem, trials: Sequence[TrialView], memories: Mapping[str, Memory]) -> None:
+        self._problem = problem
+
         def set_up() -> None:
             scheduler = self._make()
             scheduler.setup(problem, trials)
@@ -42,6 +44,18 @@ class Scheduling:
             self._scheduler = scheduler
 
         self._guarded(set_up)
+
+    def review(self, trials: Sequence[TrialView]) -> None:
+        """A user changed the past. To the scheduler this is a change of driver."""
+        scheduler = self._scheduler
+
+        def set_up_again() -> None:
+            state = codec.unpack(codec.pack(scheduler.get_state()))
+            scheduler.setup(self._problem, trials)
+            if state is not None:
+                scheduler.set_state(state)
+
+        self._guarded(set_up_again)
 
     @property
     def pauses(self) -> bool:

@@ -141,7 +141,7 @@ class Scheduler(_Plugin):
     """Decides how long trials run. It runs inside the driver's loop, while the trial waits."""
 
     def setup(self, problem: Problem, trials: Sequence[TrialView]) -> None:
-        """Called before anything else, and again when the experiment is updated, with the trials so far."""
+        """Called first, with the trials so far, and again after an update, discard or retry."""
         self.problem = problem
 
     def decision_steps(self) -> Sequence[int] | None:
