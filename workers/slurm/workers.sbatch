@@ -7,6 +7,7 @@
 #SBATCH --array=0-3
 #SBATCH --gres=gpu:1
 #SBATCH --cpus-per-task=4
+#SBATCH --mem-per-cpu=4G
 #SBATCH --time=04:00:00
 #SBATCH --requeue
 #SBATCH --signal=B:USR1@180
@@ -36,6 +37,7 @@ wait "$worker"
 status=$?
 
 if [[ -n $requeue ]]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    # The last task's SLURM_JOB_ID names the whole array.
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}"
 fi
 exit "$status"
