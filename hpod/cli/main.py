@@ -19,6 +19,7 @@ _COMMANDS = {
     **dict.fromkeys(("init", "check", "import"), "files"),
     **dict.fromkeys(("run", "submit", "wait"), "submit"),
     "status": "status",
+    "dashboard": "dashboard",
     **dict.fromkeys(("trials", "best", "show", "logs", "export"), "trials"),
     **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
     "doctor": "doctor",

@@ -159,10 +159,15 @@ def logs(name: str, trial: int | None, follow: bool, broker: str | None, as_json
 @broker_option
 @json_option
 def export(name: str, folder: Path, follow: bool, unroll: bool, broker: str | None, as_json: bool) -> None:
-    """Write results, logs and checkpoints to a folder."""
-    find_experiment(broker, name).export(folder, follow=follow, unroll=unroll)
+    """Write results, logs, checkpoints and report.html to a folder."""
+    from hpod.local.connecting import connect
+
+    client = connect(broker)
+    written = client.experiment(name).export(folder, follow=follow, unroll=unroll)
+    from hpod.dashboard.report import write_report
     from hpod.results import board
 
+    write_report(client, name, written)
     if as_json:
         echo_json({"name": name, "folder": str(folder.absolute()), "tensorboard": board.is_available()})
     else:

@@ -1,0 +1,130 @@
+"""The routes. Only `/` is public: those under `/api` and `/static` serve this version's page alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from hpod.client.reading import DeletedError, OutputCursor
+from hpod.dashboard.assets import STATIC, plotly_script
+from hpod.dashboard.guard import Guard
+from hpod.dashboard.views import Data, Views
+from hpod.model import archive
+from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, InputError
+
+_MOST_LINES = 100
+_FAILURES: dict[type[HpodError], tuple[int, str]] = {
+    BrokerAwayError: (503, "away"),
+    BrokerError: (403, "refused"),
+    DeletedError: (404, "missing"),
+    InputError: (404, "missing"),
+    HpodError: (409, "failed"),
+}
+
+
+class _QueryError(Exception):
+    pass
+
+
+def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
+    plotly = plotly_script("The dashboard")
+
+    def data(path: str, answer: Callable[[Request], Data]) -> Route:
+        return Route(f"/api/{path}", lambda request: _json(answer(request)))
+
+    def experiment(request: Request) -> Data:
+        return views.experiment(_text(request, "name"), request.query_params.get("mark", ""))
+
+    def curves(request: Request) -> Data:
+        numbers = [_whole(each, "trials") for each in _text(request, "trials").split(",")[:_MOST_LINES]]
+        return views.curves(_text(request, "name"), _text(request, "metric"), numbers)
+
+    def log(request: Request) -> Data:
+        attempt, offset, fresh = (_number(request, each) for each in ("attempt", "offset", "at_line_start"))
+        cursor = OutputCursor(attempt, offset, bool(fresh))
+        return views.log(_text(request, "name"), _number(request, "trial"), cursor)
+
+    def download(request: Request) -> Response:
+        trial = views.find(_text(request, "name")).trial(_number(request, "trial"))
+        part = "files" if _text(request, "part") == "files" else "checkpoint"
+        # Unpacked and checked first: a worker says where an archive lies, and could name any file.
+        folder = trial.files() if part == "files" else trial.checkpoint()
+        name = f"trial-{trial.number}-{part}"
+        return StreamingResponse(
+            archive.stream((f"{name}/{inside}", path) for inside, path in archive.files_under(folder)),
+            media_type="application/x-tar",
+            headers={"Content-Disposition": f'attachment; filename="{name}.tar"'},
+        )
+
+    def control(request: Request) -> Response:
+        found, action = views.find(_text(request, "name")), _text(request, "action")
+        if found.id != _text(request, "id"):
+            raise HpodError(f"The name {found.name} now belongs to another experiment, so nothing was done.")
+        numbers = [_number(request, "trial")] if "trial" in request.query_params else []
+        actions: dict[str, Callable[[], object]] = {
+            "pause": found.pause,
+            "resume": found.resume,
+            "cancel": found.cancel,
+            "retry": lambda: found.retry(*numbers),
+        }
+        if action not in actions:
+            raise _QueryError(f"`action` must be one of {', '.join(actions)}.")
+        actions[action]()
+        return _json({})
+
+    routes = [
+        Route("/", lambda _: FileResponse(STATIC / "index.html")),
+        Route(
+            "/static/plotly.min.js",
+            lambda _: FileResponse(plotly, headers={"Cache-Control": "max-age=86400"}),
+        ),
+        Mount("/static", StaticFiles(directory=STATIC)),
+        data("experiments", lambda _: views.experiments()),
+        data("experiment", experiment),
+        data("curves", curves),
+        data("trial", lambda request: views.trial(_text(request, "name"), _number(request, "trial"))),
+        data("log", log),
+        data("fleet", lambda request: views.fleet(request.query_params.get("name"))),
+        Route("/api/download", download),
+        Route("/api/control", control, methods=["POST"]),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(Guard, token=token, names=names)],
+        exception_handlers={HpodError: _failure, _QueryError: _failure},
+    )
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
+
+
+def _failure(_: Request, error: Exception) -> Response:
+    status, kind = next(
+        (how for cause, how in _FAILURES.items() if isinstance(error, cause)), (400, "failed")
+    )
+    return _json({"kind": kind, "message": str(error)}, status)
+
+
+def _text(request: Request, name: str) -> str:
+    if name not in request.query_params:
+        raise _QueryError(f"The request lacks `{name}`.")
+    return request.query_params[name]
+
+
+def _number(request: Request, name: str) -> int:
+    return _whole(_text(request, name), name)
+
+
+def _whole(text: str, name: str) -> int:
+    if not (text.isdecimal() and len(text) <= 15):
+        raise _QueryError(f"`{name}` must be a whole number, got {text[:40]!r}.")
+    return int(text)
