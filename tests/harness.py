@@ -74,6 +74,7 @@ class Sandbox:
         self.home = home or folder / "home"
         self.id = uuid.uuid4().hex[:8]
         dropped = ("HPOD_BROKER", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+        dropped += ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
         self.env = {name: value for name, value in os.environ.items() if name not in dropped}
         self.env |= {"HPOD_HOME": str(self.home), "HPOD_SCRATCH": str(folder / "scratch"), MARK: self.id}
         self._background = []

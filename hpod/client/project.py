@@ -55,6 +55,8 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
             keys = {"name": safe_name(name_of(keys["run"])), "code": _script_folder()} | keys
         path, pickles = None, Pickles((base / str(keys.get("code") or ".")).expanduser().resolve())
         settings = loading.load_mapping(pickles.replace_objects(keys), folder=base, sets=sets)
+        if getattr(keys.get("run"), "distributed", False) is True:
+            settings = settings.distributed()
     else:
         raise InputError(f"Expected an experiment file, a mapping of its keys or a function, got {given!r}.")
     settings = check_plugins(anchored(_with_registered(settings, pickles), base), path)

@@ -48,7 +48,7 @@ def run(kind: type, trial: Trial, session: Session) -> None:
     if kind.distributed and session.job.ranks is None:
         raise InputError(
             f"{kind.__name__}.distributed could not be seen at submit, since it is not a plain True in the "
-            "project's code. Add `resources: {distributed: true}` to the experiment."
+            "class's own file. Add `resources: {distributed: true}` to the experiment."
         )
     trainable = kind()
     trainable.trial, trainable.config = trial, session.job.config

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpod.model.errors import InputError
-from hpod.spec import checks, functions, schema
+from hpod.spec import checks, classes, functions, schema
 from hpod.spec.documents import read_document
 from hpod.spec.overrides import apply_set, parse_set
 from hpod.spec.places import Places, SettingError, at_key
@@ -93,7 +93,10 @@ def _load(
         checks.check_settings(settings)
         _refuse_hidden_sets(settings, places.sets)
         if needs_code:
-            checks.check_code(settings, folder / os.path.expanduser(settings.code))
+            code = folder / os.path.expanduser(settings.code)
+            checks.check_code(settings, code)
+            if settings.run and classes.is_distributed(settings.run, code):
+                settings = settings.distributed()
     except SettingError as error:
         raise places.explain(error) from None
     return settings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hpod.model.names import flatten, nest
@@ -88,6 +88,9 @@ class Settings:
     @property
     def objectives(self) -> tuple[Objective, ...]:
         return self.scoring.objectives
+
+    def distributed(self) -> Settings:
+        return replace(self, resources=replace(self.resources, distributed=True))
 
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether a point may run. A constraint on a parameter that is inactive there is not broken."""
