@@ -87,7 +87,7 @@ def update(name: str, file: str | None, sets: tuple[str, ...], yes: bool, broker
 @click.option("--keep-code", is_flag=True, help="Use the stored code, whatever its folder holds now.")
 @broker_option
 def retry(name: str, trials: tuple[int, ...], keep_code: bool, broker: str | None) -> None:
-    """Run the failed trials, or the named ones, again with today's code.
+    """Run failed or named trials again, with today's code.
 
     The code is taken afresh from the folder that it was submitted from.
     """

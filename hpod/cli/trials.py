@@ -165,12 +165,9 @@ def export(name: str, folder: Path, follow: bool, unroll: bool, broker: str | No
     client = connect(broker)
     written = client.experiment(name).export(folder, follow=follow, unroll=unroll)
     from hpod.dashboard.report import write_report
-    from hpod.results import board
 
     write_report(client, name, written)
     if as_json:
-        echo_json({"name": name, "folder": str(folder.absolute()), "tensorboard": board.is_available()})
+        echo_json({"name": name, "folder": str(folder.absolute())})
     else:
         echo(f"Exported {name} to {folder}")
-    if not board.is_available():
-        click.echo("TensorBoard's files are left out. For them, run: pip install 'hpod[results]'", err=True)

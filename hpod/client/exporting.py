@@ -49,7 +49,7 @@ class Export:
         self._from_callbacks: dict[int, Blob] = {}
         self._overview_text = ""
         self._columns: table.Columns | None = None
-        self._rows: dict[int, table.Row] = {}
+        self._numbers: set[int] = set()
         self._trusted = self._claim(source.overview())
 
     def _claim(self, overview: Overview) -> bool:
@@ -93,14 +93,15 @@ class Export:
                 self._write_trial(trial, self._source.overview())
         for number, problem in self._problems.items():
             warnings.warn(f"Trial {number} is exported only in part: {problem}", HpodWarning, stacklevel=2)
-        columns = self._columns or table.Columns(self._source.overview())
-        rows = [row for _, row in sorted(self._rows.items())]
+        overview = self._source.overview()
+        columns = self._columns or table.Columns(overview)
+        rows = (columns.row(TrialResult(each, overview, self._source)) for each in self._source.trials())
         formats.write_table(self.folder / layout.TABLE, rows, columns.all())
 
     def _fetch_callback_files(self) -> None:
         before, self._from_callbacks = self._from_callbacks, self._source.callback_files()
-        changed = [n for n, blob in self._from_callbacks.items() if n in self._rows and before.get(n) != blob]
-        for trial in self._source.trials(changed):
+        changed = {number for number, blob in self._from_callbacks.items() if before.get(number) != blob}
+        for trial in self._source.trials(changed & self._numbers):
             self._fetch_archives(trial, layout.trial_folder(self.folder, trial.number))
 
     def _write_overview(self, overview: Overview, unroll: bool | None) -> None:
@@ -113,7 +114,8 @@ class Export:
         folder, record = layout.trial_folder(self.folder, trial.number), layout.encode(trial)
         result = TrialResult(trial, overview, self._source)
         self._columns = self._columns or table.Columns(overview)
-        self._rows[trial.number] = self._columns.row(result)
+        self._columns.row(result)  # so that the table's header is known before its rows are streamed
+        self._numbers.add(trial.number)
         folder.mkdir(exist_ok=True)
         if not (trial.state.ended and self._trusted and _is_whole(folder, record, trial)):
             entry = self._open.pop(trial.number, None)

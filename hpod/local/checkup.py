@@ -25,7 +25,7 @@ from hpod.store.home import Home, locator
 from hpod.store.store import Store
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
-_PACKAGES = ("pymongo", "numpy", "optuna", "torch", "pandas", "pyarrow", "tensorboardX")
+_PACKAGES = ("pymongo", "numpy", "optuna", "torch", "pandas", "pyarrow")
 _SKEW_S = 5.0
 _LOW_BYTES, _FULL_BYTES = 5 << 30, 500 << 20
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
@@ -91,7 +92,9 @@ class Progress:
         else:
             best = status.best.number if status.best else None
             self.say(*(_trial_line(each, each.number == best) for each in ended))
-        self.say(*(f"warning: {each}" for each in status.warnings if each not in self._warned))
+        for warning in status.warnings:
+            if warning not in self._warned:
+                print(f"warning: {wording.printable(warning)}", file=sys.stderr, flush=True)
         self._warned.update(status.warnings)
         self._note_waiting(None if status.settled else status.waiting)
         if self._may_be_live and not status.settled:

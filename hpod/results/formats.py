@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,7 +53,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
 
 
-def frame(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> Any:
+def frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Any:
     pandas = import_extra("pandas", "results", "A data frame")
     return pandas.DataFrame([[row.get(name) for name in columns] for row in rows], columns=list(columns))
 
@@ -65,13 +65,13 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path} is a folder. Name a file.")
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
     check_destination(path)
     suffix = path.suffix.lower()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         if suffix == ".parquet":
-            _write_parquet(draft, rows, columns)
+            _write_parquet(draft, list(rows), columns)
         elif suffix in (".pkl", ".pickle"):
             frame(rows, columns).to_pickle(draft)
         else:
@@ -80,7 +80,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence
 
 
 def _write_text(
-    file: IO[str], suffix: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]
+    file: IO[str], suffix: str, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]
 ) -> None:
     if suffix == ".csv":
         writer = csv.writer(file)

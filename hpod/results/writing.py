@@ -49,7 +49,7 @@ class HistoryFiles:
                 stack.enter_context(open_text(path(layout.PROGRESS), "a" if appending else "w"))
             )
             events = None
-            if board.is_available() and trial.attempts:
+            if trial.attempts:
                 # In place: TensorBoard keeps the file open, and would never see its replacement.
                 file = (self._folder / layout.EVENTS).open("ab" if appending else "wb")
                 events = board.EventFile(stack.enter_context(file), self._axis)
