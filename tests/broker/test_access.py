@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import ssl
 import stat
 
 import pytest
@@ -9,10 +10,11 @@ from cryptography import x509
 
 from hpod.broker import certificates
 from hpod.model.errors import BrokerAwayError, BrokerError
-from hpod.store import schema
+from hpod.store import admin, schema
 from hpod.store.address import parse_address
 from hpod.store.home import Home
 from hpod.store.store import Store
+from tests.broker import job
 from tests.broker.support import address_of, refusal, status
 from tests.harness import Sandbox
 
@@ -165,3 +167,35 @@ def test_the_certificate_is_renewed_under_the_same_authority(tmp_path):
     server = x509.load_pem_x509_certificate(renewed.server_file.read_bytes())
     server.verify_directly_issued_by(x509.load_pem_x509_certificate(first.authority.encode()))
     assert certificates.covers(home, "node7")
+
+
+def test_a_running_broker_takes_a_new_certificate(secured):
+    address = address_of(secured)
+    later = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(hours=1)
+    issued = certificates.ensure(Home(secured.home), ["127.0.0.1", "node7"], later)
+    with connect(address) as store:
+        admin.reload_certificate(store.connection)
+        assert store.settings().lease_s == 30
+    served = ssl.get_server_certificate((address.host, address.port), ca_certs=str(issued.authority_file))
+    assert x509.load_pem_x509_certificate(served.encode()).serial_number == issued.serial
+
+
+@pytest.mark.slow
+def test_each_role_has_the_rights_that_its_commands_need(own, secured):
+    def invite(role):
+        return {"HPOD_BROKER": invited(secured, role).invite()}
+
+    user, worker, viewer = invite("user"), invite("worker"), invite("viewer")
+    file = job.write(own, 1)
+    assert "lack the right" in refusal(own.hpod("submit", file, env=viewer, code=3))
+    own.hpod("submit", file, env=user)
+    assert "lack the right" in refusal(own.hpod("cancel", "job", env=viewer, code=3))
+    assert "lack the right" in refusal(own.hpod("update", "job", "--set=max_steps=1", env=worker, code=3))
+    own.hpod("worker", "--cpu", "--workers", 1, "--exit-when-idle", "2s", env=worker)
+    own.hpod("wait", "job", env=viewer)
+    assert "done with 1" in own.hpod("logs", "job", 0, env=viewer).stdout
+    own.hpod("best", "job", "--checkpoint", own.folder / "best", env=viewer)
+    assert "lack the right" in refusal(own.hpod("delete", "job", env=viewer, code=3))
+    assert "the experiment job" in own.hpod("broker", "backup", own.folder / "backup", env=user).stdout
+    own.hpod("delete", "job", env=user)
+    assert not own.home.exists()
