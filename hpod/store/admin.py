@@ -18,11 +18,12 @@ from hpod.store.home import Home
 
 _ALL = [*schema.COLLECTIONS, schema.BELL]
 _CODE, _BLOBS = ["code.files", "code.chunks"], ["blobs.files", "blobs.chunks"]
+_LEASES = ["supervisors", "drivers"]
 #: The collections on which each role may take each action.
 RIGHTS: dict[str, dict[str, list[str]]] = {
     "viewer": {"find": _ALL},
     "worker": {
-        "find": ["meta", "experiments", "revisions", "work", "supervisors", schema.BELL, *_CODE, *_BLOBS],
+        "find": ["meta", "experiments", "revisions", "work", *_LEASES, schema.BELL, *_CODE, *_BLOBS],
         "insert": ["result", "worker_join", "worker_leave", "logs", "supervisors", schema.BELL, *_BLOBS],
         "update": ["work", "supervisors"],
         "remove": ["logs"],

@@ -69,3 +69,19 @@ def test_a_standby_takes_over_from_a_service_that_is_gone(own):
     pace.unlink()
     job.assert_complete(own, 2)
     assert standby.stop() == 0
+
+
+def test_with_no_drivers_a_standby_hosts_them_and_an_invited_worker_trains_on_without(own):
+    own.hpod("broker", "start", "--no-drivers")
+    invite = own.hpod("broker", "invite", "--role", "worker").stdout
+    own.hpod("submit", job.write(own, 3), "--set=scheduler=asha")
+    assert own.json("status", "job")["driver"] is None
+    standby = own.start("driver")
+    with own.store() as store:
+        experiment = store.experiments.by_name("job").id
+        wait_for(lambda: store.work.peek(experiment, "anyone"), "work")
+    assert standby.stop() == 0
+
+    worker = own.start("worker", "--cpu", "--workers", 1, env={"HPOD_BROKER": invite})
+    wait_for(lambda: "completed" in worker.output or worker.process.poll() is not None, "a trial's end")
+    assert worker.stop() == 0, worker.output
