@@ -35,7 +35,11 @@ class _QueryError(Exception):
 
 
 def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
-    plotly = plotly_script("The dashboard")
+    plotly = plotly_script("The dashboard").read_bytes()
+
+    async def library(_: Request) -> Response:
+        # In one piece: read in chunks, it would wait at each for a thread that is decoding trials.
+        return Response(plotly, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
 
     def data(path: str, answer: Callable[[Request], Data]) -> Route:
         return Route(f"/api/{path}", lambda request: _json(answer(request)))
@@ -82,10 +86,7 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
 
     routes = [
         Route("/", lambda _: FileResponse(STATIC / "index.html")),
-        Route(
-            "/static/plotly.min.js",
-            lambda _: FileResponse(plotly, headers={"Cache-Control": "max-age=86400"}),
-        ),
+        Route("/static/plotly.min.js", library),
         Mount("/static", StaticFiles(directory=STATIC)),
         data("experiments", lambda _: views.experiments()),
         data("experiment", experiment),

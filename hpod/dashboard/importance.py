@@ -20,7 +20,7 @@ _MOST_BINS = 10
 
 
 def importances(trials: Collection[Trial], space: Space, objective: Objective) -> dict[str, Any]:
-    """Omega squared of the scores' ranks, which one diverged trial cannot dominate as it does their values."""
+    """Omega squared of the scores' ranks, which one diverged trial cannot dominate."""
     name = objective.name
     ended = [each for each in trials if each.state.ended and not (each.discarded or each.confirming)]
     scored = [each for each in ended if name in each.progress.scores]

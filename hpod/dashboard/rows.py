@@ -30,7 +30,7 @@ def _is_numeral(text: str) -> bool:
 
 
 class Rows:
-    """A row lists its parameters and metrics by position. Names are only ever added, so old rows stay right."""
+    """A row lists its parameters and metrics by position. Names are only added, so old rows stay right."""
 
     def __init__(self, objectives: Sequence[Objective]) -> None:
         self._objectives = objectives

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import ipaddress
 import secrets
 import socket
@@ -52,6 +53,7 @@ def serve(
             timeout_graceful_shutdown=1,
         )
         shown = socket.gethostname() if address.is_unspecified else f"[{host}]" if ":" in host else host
+        gc.set_threshold(50_000)  # reading 10,000 trials would otherwise set off several full collections
         announce(f"http://{shown}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 

@@ -1,8 +1,10 @@
 // A Plotly chart that is drawn only while it is on screen, and keeps its zoom through updates.
 
 import { fill, h } from "./dom.js";
-import { shorten } from "./format.js";
+import { number, shorten } from "./format.js";
+import { extent } from "./search.js";
 import { colors } from "./theme.js";
+import { roundValues } from "./ticks.js";
 
 const CONFIG = { displayModeBar: false, doubleClick: "autosize", showTips: false, showAxisRangeEntryBoxes: false };
 const AXES = ["xaxis", "yaxis"];
@@ -22,7 +24,7 @@ export const hover = (...lines) => lines.filter(Boolean).map((each) => label(eac
 
 const nextPaint = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
-// Running it blocks the page for a while, so it comes after the first paint.
+// Only a view with charts pays for it, and does so while its data is on the way.
 function loadPlotly() {
   library ??= new Promise((resolve, reject) => {
     if (window.Plotly) return resolve();
@@ -37,6 +39,8 @@ function loadPlotly() {
   });
   return library;
 }
+
+export const chartsDrawn = () => queue;
 
 export function closeCharts() {
   for (const chart of open) chart.close();
@@ -69,6 +73,7 @@ export class Chart {
     this.observers = [new IntersectionObserver(onScreen), new ResizeObserver(() => this.schedule())];
     this.observers.forEach((each) => each.observe(this.root));
     open.add(this);
+    loadPlotly().catch(() => null); // `render` tries again, and reports a failure
   }
 
   /** `make()` gives `{ data, layout }`, or a sentence if there is nothing to draw. A new `subject` ends the zoom. */
@@ -111,7 +116,7 @@ export class Chart {
     this.plot.style.visibility = blank ? "hidden" : "";
     this.reset.hidden = blank || !Object.keys(this.zoom).length;
     if (blank) return;
-    const layout = this.layout(figure.layout);
+    const layout = this.layout(figure);
     const signature = JSON.stringify([figure.data, layout]);
     if (signature === this.signature) return;
     this.signature = signature;
@@ -124,7 +129,7 @@ export class Chart {
     });
   }
 
-  layout(given) {
+  layout({ data, layout: given }) {
     const { muted, grid, line, card, text } = colors();
     const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: muted };
     const axis = (name) => {
@@ -133,8 +138,9 @@ export class Chart {
       const zoom = this.zoom[name]?.map((end) => (log ? Math.log10(end) : end));
       return {
         gridcolor: grid, linecolor: line, zeroline: false, showline: name === "xaxis", automargin: true,
-        exponentformat: "power", minexponent: 4, ticklabelstandoff: 4, nticks: 7, minorloglabels: "complete",
-        title: { text: title && label(title), standoff: 8 },
+        exponentformat: "e", minexponent: 4, ticklabelstandoff: 4, nticks: 7,
+        title: { text: title && label(title), standoff: 8, font },
+        ...(log && logTicks(this.zoom[name] ?? data.flatMap((trace) => extent(trace[name[0]])))),
         ...own,
         ...(zoom?.every((end) => !log || Number.isFinite(end)) && { range: zoom, autorange: false }),
       };
@@ -184,6 +190,13 @@ export class Chart {
     });
     Plotly.relayout(this.plot, changes);
   }
+}
+
+// Plotly's own run into each other on an axis of one or two decades.
+function logTicks(values) {
+  const [low, high] = extent(values);
+  const tickvals = roundValues(low / (high / low) ** 0.05, high * (high / low) ** 0.05, { log: true });
+  return tickvals.length > 0 && { tickvals, ticktext: tickvals.map((value) => number(value, 6)) };
 }
 
 // Plotly's dates have no time zone, and it leaves out the parts that are zero.

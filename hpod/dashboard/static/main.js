@@ -4,7 +4,7 @@
 
 import { experimentLink, path } from "./address.js";
 import { report, Trouble } from "./api.js";
-import { closeCharts } from "./chart.js";
+import { chartsDrawn, closeCharts } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { ExperimentView } from "./experiment.js";
 import { FleetView } from "./fleet.js";
@@ -84,10 +84,12 @@ async function poll(visit) {
   if (visit !== current) return;
   try {
     show(visit, trouble);
+    await chartsDrawn();
   } finally {
+    clearTimeout(visit.timer);
     // A slow broker or browser is left at rest for two thirds of the time.
     const pause = Math.min(5 * PERIOD_MS, Math.max(PERIOD_MS, 2 * (performance.now() - began)));
-    if (!report) visit.timer = setTimeout(() => document.hidden || poll(visit), pause);
+    if (!report && visit === current) visit.timer = setTimeout(() => document.hidden || poll(visit), pause);
   }
 }
 

@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 import { number, shorten } from "./format.js";
 import { brushes, position, sample, selection } from "./search.js";
 import { colors, shade } from "./theme.js";
+import { roundValues } from "./ticks.js";
 
 const [TOP, SPAN, GUTTER, HEIGHT] = [34, 216, 22, 284];
 const [SIDE, LEAST_GAP] = [64, 96];
@@ -30,20 +31,7 @@ function ticksOf(column) {
     return column.choices.map((each, index) => [index, shorten(number(each), 13)]).filter(([i]) => i % every === 0);
   }
   if (!(low < high)) return low === high ? [[low, number(low)]] : [];
-  const multiples = (step, from, to) =>
-    Array.from({ length: Math.floor(to / step) - Math.ceil(from / step) + 1 }, (_, i) => (Math.ceil(from / step) + i) * step);
-  let values;
-  if (column.log && high / low > 8) {
-    const decades = Math.log10(high / low);
-    const factors = decades > 3 ? [1] : decades > 1.7 ? [1, 3] : [1, 2, 5];
-    values = multiples(Math.ceil(decades / 6), Math.log10(low) - 1, Math.log10(high))
-      .flatMap((power) => factors.map((factor) => factor * 10 ** power));
-  } else {
-    const power = 10 ** Math.floor(Math.log10((high - low) / 5));
-    const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => (high - low) / each <= 6);
-    values = multiples(column.whole ? Math.max(1, step) : step, low, high);
-  }
-  return values.filter((value) => value >= low && value <= high).map((value) => [value, number(value, 6)]);
+  return roundValues(low, high, column).map((value) => [value, number(value, 6)]);
 }
 
 export class Parallel {

@@ -13,10 +13,10 @@ export function extent(values) {
   return [low, high];
 }
 
-/** The address's `scale`, or else logarithmic for positive values that span more than a factor of 30. */
+/** The address's `scale`, or else logarithmic for positive values that span more than a factor of 10. */
 export function wantsLog(values) {
   const [low, high] = extent(values);
-  return option("scale") === "log" ? low > 0 && high > 0 : option("scale") !== "linear" && low > 0 && high / low > 30;
+  return option("scale") === "log" ? low > 0 && high > 0 : option("scale") !== "linear" && low > 0 && high / low > 10;
 }
 
 /** At most `most` of `rows`: the first fifth as they come, and an even sample of the rest. */

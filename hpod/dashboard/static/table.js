@@ -80,8 +80,10 @@ export class Table {
   header({ key, name, text }, active, descending) {
     const onclick = () => setOptions({ sort: !active ? key : descending ? null : `-${key}`, page: null });
     const order = active && (descending ? "descending" : "ascending");
+    // A long name takes two lines, so that its column stays as narrow as its values.
+    const [, group, rest] = (name.length > 10 && name.match(/^(last |.*[./])(.+)$/s)) || [null, null, name];
     return h("th", { scope: "col", "data-key": key, "aria-sort": order, class: !text && "number" },
-      h("button", { type: "button", title: name, onclick }, name));
+      h("button", { type: "button", title: name, onclick }, group && h("small", null, group), rest));
   }
 
   row(row, columns) {

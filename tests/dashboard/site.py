@@ -1,0 +1,80 @@
+"""A running `hpod dashboard`, and a browser tab that fails its test on any console error."""
+
+import http.client
+import json
+import re
+from urllib.parse import urlencode, urlsplit
+
+from tests.harness import wait_for
+
+#: It would run a script if it were taken as HTML, as Plotly's markup, or as the end of a script element.
+MARKUP = "</script><img src=x onerror=alert(1)><b>%{x}&amp;"
+
+
+class Site:
+    def __init__(self, sandbox, *options):
+        self.process = sandbox.start("dashboard", "--port", 0, *options)
+        self.address = wait_for(lambda: re.search(r"http://\S+(?=\n)", self.process.output), "its address")[0]
+        parts = urlsplit(self.address)
+        self.host, self.port, self.token = parts.netloc, parts.port, parts.query.removeprefix("token=")
+        self.origin = f"http://{self.host}"
+        self.cookie = {"Cookie": f"hpod-{self.port}={self.token}"}
+
+    def request(self, path, headers=None, method="GET"):
+        """The response, with its content as `body`."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)
+        try:
+            connection.request(method, path, headers=self.cookie if headers is None else headers)
+            response = connection.getresponse()
+            response.body = response.read()
+            return response
+        finally:
+            connection.close()
+
+    def data(self, route, status=200, method="GET", **query):
+        def refuse(constant):
+            raise AssertionError(f"a browser cannot read {constant}")
+
+        headers = self.cookie | {"Origin": self.origin}
+        response = self.request(f"/api/{route}?{urlencode(query)}", headers, method)
+        assert response.status == status, response.body
+        return json.loads(response.body, parse_constant=refuse)
+
+
+class Tab:
+    def __init__(self, context):
+        self.page = page = context.new_page()
+        self.problems, self.requests = [], []
+        page.on("console", lambda said: said.type == "error" and self.problems.append(said.text))
+        page.on("pageerror", lambda error: self.problems.append(error.stack))
+        page.on("dialog", lambda dialog: (self.problems.append("a script ran"), dialog.dismiss()))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def open(self, site, path):
+        self.page.goto(f"{site.address}#{path}")
+        return self.page
+
+    def excuse_failed_requests(self):
+        """Chromium logs each answer that is not a success, even one that the page expects."""
+        self.problems[:] = [each for each in self.problems if not each.startswith("Failed to load resource")]
+
+    def plot(self, card, index=0):
+        """A chart's element, scrolled to and drawn."""
+        found = self.page.locator(f"#{card} .chart").nth(index)
+        found.scroll_into_view_if_needed()
+        found.locator(".xtick").first.wait_for(state="attached")
+        return found.locator(".plot")
+
+    def numbers(self):
+        """Of the trials in the table."""
+        return [int(each) for each in self.page.locator("#trials tbody a").all_inner_texts()]
+
+    def drag(self, element, start, end):
+        """Between two places, each given as shares of the element's width and height."""
+        element.scroll_into_view_if_needed()
+        box, mouse = element.bounding_box(), self.page.mouse
+        one, other = ((box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in (start, end))
+        mouse.move(*one)
+        mouse.down()
+        mouse.move(*other, steps=3)
+        mouse.up()

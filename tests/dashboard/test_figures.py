@@ -1,0 +1,124 @@
+"""The numbers that the server works out."""
+
+import math
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from hpod.dashboard import accounts
+from hpod.dashboard.curves import MOST_POINTS, Curves, thin
+from hpod.dashboard.importance import importances
+from hpod.dashboard.rows import Rows, cell
+from hpod.model.progress import Objective, Progress
+from hpod.model.states import ExperimentState, TrialState
+from hpod.model.trial import Attempt, Trial
+from hpod.results.source import Report
+from hpod.spec.settings import Settings
+from hpod.spec.space import Space
+
+LOSS = Objective("loss")
+SPACE = Space.from_dict(
+    {
+        "lr": "loguniform(1e-5, 1)",
+        "noise": "uniform(0, 1)",
+        "kind": ["a", "b"],
+        "beta": {"prior": "uniform(0, 1)", "when": 'kind == "b"'},
+    }
+)
+
+
+def trial(number=0, params=None, loss=1.0, state=TrialState.COMPLETED, step=1, seconds=1.0):
+    attempt = Attempt(1, "s", "w", "h", (), None, started=100.0, revision=0, ended=100.0 + seconds)
+    progress = Progress(step=step, scores={"loss": loss})
+    return Trial(number, number, params or {}, 0, state=state, attempts=[attempt], progress=progress)
+
+
+def shares(loss, count=300):
+    rng = random.Random(0)
+    points = [SPACE.sample(rng) for _ in range(count)]
+    trials = [trial(number, each, loss(each)) for number, each in enumerate(points)]
+    return dict(importances(trials, SPACE, LOSS)["shares"])
+
+
+def test_a_parameter_with_its_best_value_in_the_middle_is_found_important():
+    found = shares(lambda p: (math.log10(p["lr"]) + 2.5) ** 2)
+    assert found["lr"] > 0.85
+    assert max(found["noise"], found["kind"], found["beta"]) < 0.05
+
+
+def test_diverged_trials_do_not_decide_importance():
+    found = shares(lambda p: 1e30 if p["noise"] > 0.99 else p["lr"])
+    assert found["lr"] > 0.85 > 0.05 > found["noise"]
+
+
+def test_a_conditional_parameter_gets_no_credit_for_its_condition():
+    found = shares(lambda p: (p["kind"] == "b") + p["noise"] / 2)
+    assert found["kind"] > 0.7 and found["beta"] < 0.05
+    assert shares(lambda p: p.get("beta", 0.5))["beta"] > 0.8
+
+
+def test_importance_needs_enough_trials_that_differ():
+    assert shares(lambda p: p["lr"], count=7) == {}
+    assert set(shares(lambda p: 1.0).values()) == {0.0}
+
+
+def test_thinning_keeps_the_ends_and_spikes():
+    values = [1 / (1 + each) for each in range(50_000)]
+    values[31_337], values[40_001], values[100:2000] = 9.0, -9.0, [math.nan] * 1900
+    kept = thin(values)
+    assert len(kept) <= MOST_POINTS and list(kept) == sorted(kept)
+    assert {0, 31_337, 40_001, 49_999} <= set(kept)
+    assert any(math.isnan(values[each]) for each in kept)
+
+
+def test_a_curve_grows_by_what_is_new_and_starts_over_with_a_new_attempt():
+    stored = [Report(1, {"loss": 3.0}, 0, 1, 0), Report(1, {"loss": math.inf}, 0, 1, 1)]
+    source = SimpleNamespace(reports=lambda _, after: stored[stored.index(after) + 1 if after else 0 :])
+    curves, record = Curves(source), trial()
+    record.attempts[0].counted = 2
+    assert curves.line(record, "loss") == {"x": [1, 1.5], "y": [3, None]}
+    stored.append(Report(2, {"loss": 2.0}, 0, 1, 2))
+    record.attempts[0].counted = 3
+    assert curves.line(record, "loss")["y"] == [3, None, 2]
+    stored[:] = [Report(1, {"loss": 4.0}, 0, 2, 0)]
+    record.attempts.append(trial().attempts[0])
+    assert curves.line(record, "loss") == {"x": [1], "y": [4]}
+
+
+def test_values_that_python_or_a_browser_would_confuse_stay_apart():
+    values = [1, "1", True, "true", None, "null", "", [1], math.nan, 2**60, 2**60 + 1, "adam"]
+    assert len({str(cell(each)) for each in values}) == len(values)
+    assert [cell(1), cell("adam"), cell(2**60)] == [1, "adam", str(2**60)]
+
+
+def test_a_new_parameter_leaves_the_places_of_the_old():
+    rows = Rows([LOSS])
+    assert rows.row(trial(params={"old": 1}))["params"] == [1]
+    assert [each["name"] for each in rows.parameters(SPACE)][:2] == ["old", "lr"]
+    assert rows.row(trial(params={"lr": 0.5}))["params"][:2] == [None, 0.5]
+
+
+def test_skipped_steps_are_priced_at_the_pace_of_completed_trials():
+    stopped = trial(state=TrialState.STOPPED, step=1, seconds=5)
+    expected = {"seconds": 25, "steps": 11, "stopped": 1, "saved_steps": 9, "saved_seconds": 18}
+    assert accounts.compute([trial(step=10, seconds=20), stopped], max_steps=10) == expected
+    assert accounts.compute([stopped], max_steps=10)["saved_seconds"] is None
+
+
+@pytest.mark.parametrize(
+    ("budget", "keys", "state", "expected"),
+    [
+        (40, {}, "running", (0.25, 180)),
+        (40, {"time_budget": 120}, "running", (0.5, 60)),
+        (None, {"step_budget": 125}, "running", (0.8, 15)),
+        (None, {}, "running", (None, None)),
+        (40, {}, "paused", (0.25, None)),
+    ],
+)
+def test_time_left_follows_the_budget_that_ends_first(budget, keys, state, expected):
+    status = SimpleNamespace(
+        ended_trials=10, budget=budget, seconds=60, steps=100, state=ExperimentState(state)
+    )
+    settings = Settings.from_dict({"minimize": "loss", **keys})
+    assert accounts.progress(status, settings) == pytest.approx(expected)
