@@ -22,7 +22,8 @@ _FEW_POINTS = 60
 
 
 class Acquisition:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, boldness: float) -> None:
+        self._boldness = boldness
         self._encoding = Encoding(problem.space)
         self._evidence = Evidence(problem, self._encoding)
         self._model = GaussianProcess(self._encoding.owners)
@@ -38,7 +39,7 @@ class Acquisition:
         steps = int(len(sample.targets) < _FEW_POINTS or self._fits % 3 == 0) if self._fits else _FIRST_STEPS
         self._fits += 1
         self._model.fit(encoding.features(sample.units), sample.targets, sample.noise, steps)
-        score = self._model.expected_improvement(encoding.features(self._evidence.pending()))
+        score = self._model.expected_improvement(encoding.features(self._evidence.pending()), self._boldness)
         units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
         for row in np.argsort(-score(encoding.features(units)), kind="stable"):
             yield encoding.params(units[row])

@@ -18,6 +18,7 @@ from hpod.search.history import Changes, fitting, has_score, is_bad
 _MOST_POINTS = 96
 _MOST_PENDING = 64
 _BORROWED_NOISE = 0.1
+_GRAIN = 0.01  # of the way from the best loss to the median
 _quantile = NormalDist().inv_cdf
 
 
@@ -101,7 +102,17 @@ class Evidence:
     def _places(self, rows: NDArray[np.intp], losses: Array) -> Array:
         # Earlier experiments may have had other data or other steps, so only their order is borrowed.
         borrowed = int(np.searchsorted(rows, self._borrowed))
-        return np.concatenate([_places(losses[:borrowed]), _places(losses[borrowed:])])
+        return np.concatenate([_places(_coarse(each)) for each in (losses[:borrowed], losses[borrowed:])])
+
+
+def _coarse(losses: Array) -> Array:
+    """Places would magnify the tiniest gain, and have the search polish one point for ever."""
+    finite = losses[np.isfinite(losses)]
+    if not len(finite):
+        return losses
+    with np.errstate(over="ignore", invalid="ignore"):
+        grain = (np.median(finite) - finite.min()) * _GRAIN
+        return np.floor((losses - finite.min()) / grain) if 0 < grain < math.inf else losses
 
 
 def _places(values: Array) -> Array:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 # Log-normal priors, as (median, deviation of the logarithm), for targets of variance one on the unit cube.
-_LENGTH, _SIGNAL, _NOISE = (0.7, 1.0), (1.0, 1.0), (0.05, 1.5)
+_LENGTH, _SIGNAL, _NOISE = (1.0, 1.0), (1.0, 1.0), (0.05, 1.5)
 _JITTER = 1e-5
 _DIRECT = 24
 
@@ -90,8 +90,11 @@ class GaussianProcess:
     def _between(self, one: Array, other: Array) -> Array:
         return np.asarray(self._signal * _matern(_distances(one, other)))
 
-    def expected_improvement(self, pending: Array) -> Callable[[Array], Array]:
-        """As a function of features. The `pending` points are believed to turn out as predicted."""
+    def expected_improvement(self, pending: Array, boldness: float) -> Callable[[Array], Array]:
+        """As a function of features, with the uncertainty multiplied by `boldness`.
+
+        The `pending` points are believed to turn out as predicted.
+        """
         pending = pending / self._lengths
         towards = self._between(pending, self._points)
         known = towards @ self._whiten.T
@@ -106,7 +109,7 @@ class GaussianProcess:
             white = kernel @ self._whiten.T
             shared = self._between(points, pending) - white @ known.T
             variance = self._signal - (white * white).sum(1) - ((shared @ precision) * shared).sum(1)
-            deviation = np.sqrt(np.maximum(variance, 1e-9))
+            deviation = boldness * np.sqrt(np.maximum(variance, 1e-9))
             gain = (best - kernel @ self._weights) / deviation
             below = np.array([math.erfc(each) for each in (-gain / math.sqrt(2)).tolist()]) / 2
             return np.asarray(deviation * (gain * below + np.exp(-gain * gain / 2) / math.sqrt(2 * math.pi)))

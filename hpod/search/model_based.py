@@ -52,7 +52,8 @@ class GpSearcher(Searcher):
             if self._acquisition is None:
                 from hpod.search.acquisition import Acquisition
 
-                self._acquisition = Acquisition(problem)
+                # Trials that were cut short make the model surer of a region than it should be.
+                self._acquisition = Acquisition(problem, boldness=1 + 4 * min(self._explore, _CHEAP_EXPLORE))
             for params in self._acquisition.candidates(trials, rng.getrandbits(64)):
                 if problem.allows(params) and problem.is_new(params):
                     return params

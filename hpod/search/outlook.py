@@ -12,7 +12,6 @@ from hpod.search.rungs import Standings, ladder, list_steps, show, stop
 
 _FEW_TRIALS = 100
 _MOST_PLACES = 16
-_SPARED = 4
 _LAST_RUNG = 0.75  # of max_steps: a later stop saves too little
 
 
@@ -84,15 +83,18 @@ class Outlook(Scheduler):
                 return Decision("stop", f"{found}, {trend}, and {threshold}")
             if (loss + reach) / 2 < leader.loss:
                 return None
-        if place <= places or (leader is not None and loss < leader.rungs.get(rung, -math.inf)):
+        if leader is not None and rung in leader.rungs:
+            # The worse the leader stood here, the less a place at this rung says about the end.
+            places = max(places, 2 * bisect.bisect_left(field, leader.rungs[rung]))
+        if place <= places:
             return None
         return stop(self.problem, rung, loss, field[places - 1], f"place {place} of {len(field)}")
 
     def _is_spared(self, trial: TrialView, rung: int) -> bool:
-        """One trial in 4 passes its first rung, one in 16 its second too, and so on: some start slowly."""
+        """One trial in 8 passes its first rung, one in 32 its second too, and so on: some start slowly."""
         if self._gentle and len(trial.rungs) == 1:
             return True
-        return bool((trial.number + 1) % _SPARED ** len(trial.rungs) == 0)
+        return bool((trial.number + 1) % (2 * 4 ** len(trial.rungs)) == 0)
 
     def _places(self, entrants: int, rung: int) -> int:
         if self._gentle:

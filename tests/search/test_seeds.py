@@ -1,0 +1,62 @@
+"""`repeats` and `confirm`."""
+
+import itertools
+import random
+import statistics
+
+import pytest
+
+from hpod import Searcher
+
+LINE = {"x": "uniform(0, 1)"}
+
+
+class Listener(Searcher):
+    def __init__(self):
+        self.ends, self.history = [], []
+
+    def suggest(self, number, trials):
+        self.history = list(trials)
+        return {"x": number / 10}
+
+    def on_end(self, trial):
+        self.ends.append((trial.number, trial.loss))
+
+
+def test_the_searcher_sees_one_mean_and_the_record_each_run_and_the_spread(search):
+    offsets, searcher = itertools.cycle([0, 1, 5]), Listener()
+    keys = {"space": LINE, "trials": 4, "repeats": 3, "searcher": searcher}
+    trials = search(lambda config: ([config["x"] + next(offsets)], 1.0), workers=1, **keys).trials
+    means = [pytest.approx(2 + number / 10) for number in range(4)]
+    assert searcher.ends == list(enumerate(means))
+    assert [each.loss for each in searcher.history] == means[:3]
+    assert [each.progress.scores["loss"] for each in trials[:3]] == [0, 1, 5]
+    assert len(trials) == len({each.seed for each in trials}) == 12
+    spread = trials[0].spread
+    assert (spread.runs, spread.deviation) == (3, pytest.approx(statistics.stdev([0, 1, 5])))
+    assert spread.interval == pytest.approx((-4.572, 8.572), abs=1e-3)
+
+
+def test_the_best_is_chosen_by_the_mean_and_not_by_one_lucky_run(search):
+    runs = {0.0: iter([0.0, 9.0]), 0.1: iter([2.0, 3.0])}
+    keys = {"space": LINE, "trials": 2, "repeats": 2, "searcher": Listener()}
+    state = search(lambda config: ([next(runs[config["x"]])], 1.0), **keys)
+    assert (state.standing.best, state.standing.best_score) == (2, 2.5)
+
+
+@pytest.mark.parametrize(("noise", "verdict"), [(0.001, "clearly ahead"), (5, "It is a tie")])
+def test_confirm_reruns_the_leaders_in_full_and_says_whether_they_differ(search, noise, verdict):
+    rng = random.Random(1)
+
+    def curve(config):
+        return [config["x"] + rng.gauss(0, noise)] * 9, 1.0
+
+    keys = {"space": LINE, "trials": 6, "max_steps": 9, "scheduler": "asha", "searcher": Listener()}
+    state = search(curve, confirm={"top": 2, "seeds": 4}, **keys)
+    leaders = sorted(state.trials[:6], key=lambda each: each.progress.scores["loss"])[:2]
+    extra = state.trials[6:]
+    assert [each.params for each in extra] == [each.params for each in leaders for _ in range(4)]
+    assert all(each.progress.step == 9 for each in extra)
+    assert state.standing.best >= 6
+    assert "On 4 fresh seeds" in state.standing.reason and "95% interval" in state.standing.reason
+    assert verdict in state.standing.reason
