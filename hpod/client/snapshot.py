@@ -26,7 +26,7 @@ from hpod.store.keys import key
 _DEFAULT_LINKS = ("data",)
 _MOST_LEFT_OUT = 500
 _HEAVY = ("numpy", "torch", "sklearn", "scipy", "pandas")
-_NEEDS_TORCH = ("torchvision", "torchaudio", "lightning", "pytorch_lightning", "hpod.torch")
+_NEEDS_TORCH = ("torchvision", "torchaudio", "lightning", "pytorch_lightning", "transformers", "hpod.torch")
 _IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 
