@@ -112,7 +112,8 @@ class Experiments:
         """Experiments deleted so recently that a stale process may still write to them."""
         recent = {"$gt": ["$deleted", {"$subtract": ["$$NOW", int(within_s * 1000)]}]}
         query = {"deleted": {"$ne": None}, "$expr": recent}
-        return self._connection.read(lambda db: db.experiments.distinct("_id", query))
+        # Not by `distinct`, in which the server's clock is not available.
+        return self._connection.read(lambda db: [each["_id"] for each in db.experiments.find(query)])
 
     def is_deleted(self, experiment: str) -> bool:
         query = {"_id": experiment, "deleted": {"$ne": None}}

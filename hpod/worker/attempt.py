@@ -155,7 +155,7 @@ class Attempt:
                 End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(timeout_s)}"), timeout_s
             )
         try:
-            return await execution.run(each_job, self._output)
+            return await execution.run(each_job, self._output.open())
         finally:
             self._execution = None
 

@@ -15,7 +15,6 @@ from hpod.model.states import Outcome
 from hpod.runtime.ends import TERMINATED, End, describe_exit
 from hpod.runtime.job import Job
 from hpod.worker.launcher import Processes
-from hpod.worker.output import Output
 
 _EXIT_S = 10.0  # for a process that has said how it ended
 _RANKS_S = 60.0  # for the other ranks after that
@@ -40,10 +39,10 @@ class Execution:
         self._warnings: list[str] = []
         processes.heard = self._hear
 
-    async def run(self, jobs: list[Job], output: Output) -> tuple[End, Usage]:
+    async def run(self, jobs: list[Job], descriptors: list[int]) -> tuple[End, Usage]:
+        """`descriptors` become the standard output and error of every rank, and are closed here."""
         if not self._processes.alive:
             self._hear(0, ["lost"])
-        descriptors = output.open()
         for link, job in zip(self._processes.links, jobs, strict=True):
             link.send("job", job, files=descriptors)
         for each in descriptors:

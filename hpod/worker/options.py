@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from hpod.model.errors import InputError
+
 if TYPE_CHECKING:
     from hpod.devices.layout import Layout
 
@@ -24,8 +26,11 @@ class WorkerOptions:
     def layout(self) -> Layout:
         """Raises if the options do not fit this machine."""
         from hpod.devices.discovery import discover
+        from hpod.devices.groups import TooFewDevicesError
         from hpod.devices.layout import Layout
 
-        return Layout(
-            discover(self.devices, self.cpu, os.environ), self.workers, self.device_sharing, self.cpu
-        )
+        machine = discover(self.devices, self.cpu, os.environ)
+        try:
+            return Layout(machine, self.workers, self.device_sharing, self.cpu)
+        except TooFewDevicesError as error:
+            raise InputError(str(error)) from None
