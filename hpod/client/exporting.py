@@ -120,8 +120,8 @@ class Export:
         if not (trial.state.ended and self._trusted and _is_whole(folder, record, trial)):
             entry = self._open.pop(trial.number, None)
             history = entry.history if entry else HistoryFiles(folder, self._unroll)
-            # The stored output loses its middle as it grows, and so the file is written afresh at the end.
-            if entry is None or trial.state.ended:
+            # The stored output loses its middle as it grows, so the file is written afresh after an attempt.
+            if entry is None or trial.state is not TrialState.RUNNING:
                 (folder / layout.OUTPUT).unlink(missing_ok=True)
                 entry = _Open(trial, history)
             entry.trial, config = trial, result.config

@@ -151,7 +151,7 @@ FLOOD = """
 import os
 
 def train(config, trial):
-    trial.track(state={"a": 1})
+    (trial.dir / "kept").touch()
     print("the head", flush=True)
     for _ in range(config["megabytes"]):
         os.write(1, (b"x" * 1023 + b"\\n") * 1024)

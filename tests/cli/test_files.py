@@ -21,7 +21,9 @@ def test_init_overwrites_nothing(own):
 
 
 def test_check_shows_the_rungs_and_a_sample_command(own):
-    write_project(own, run=None, command="python train.py {args}", max_steps=27, space={"size": [8]})
+    write_project(
+        own, run=None, command="python train.py {args}", max_steps=27, scheduler="asha", space={"size": [8]}
+    )
     plan = own.json("check", "experiment.yaml", "--set", "config.fast=true")["plan"]
     assert plan["command"] == "python train.py --fast --size=8"
     assert "1, 3, 9" in plan["scheduler"]
