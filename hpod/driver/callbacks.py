@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import itertools
 import sys
+import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,7 @@ from hpod.store.store import Store
 _CURSOR = "callbacks"
 _STATE = "callback state "
 _SAVING_SHARE = 0.1  # of the follower's time, at most, goes to saving states and files
+_HANDOVER_S = 30.0  # not for ever: an update is also how a callback that hangs is mended
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ class _Watched(CallbackList):
     ) -> None:
         super().__init__(callbacks, on_error)
         self._stopwatch = stopwatch
+        self.silenced = False
 
     def _call(self, name: str, hook: str, /, *arguments: Any, **keywords: Any) -> Any:
+        if self.silenced:
+            return None
         with self._stopwatch.timing(f"callback {name}"):
             return super()._call(name, hook, *arguments, **keywords)
 
@@ -71,8 +76,11 @@ class Calling(Follower[_News]):
         state: State,
         memories: Mapping[str, Memory],
         wake: Callable[[], None],
+        replaced: Sequence[Follower[Any]] = (),
     ) -> None:
         super().__init__("callbacks", wake)
+        self._ended: threading.Event = threading.Event()
+        self._predecessors = [each._ended for each in replaced if isinstance(each, Calling)]
         self._store = store
         self._experiment = experiment
         self._settings = state.settings
@@ -83,7 +91,7 @@ class Calling(Follower[_News]):
         self._trials: list[CallbackTrial] = []
         self._result_times: dict[int, float] = {}
         self._files = CallbackFiles(store.blobs, experiment, memories)
-        self._callbacks: CallbackList | None = None
+        self._callbacks: _Watched | None = None
         self._heard = self._saved = memories[_CURSOR].round if _CURSOR in memories else -1
         self._states: dict[str, bytes] = {}
         self._unsaved = False
@@ -93,6 +101,17 @@ class Calling(Follower[_News]):
     def digest(self, round: Round) -> _News:
         trials = [Glimpse.of(each, self._settings) for each in round.trials]
         return _News(round.number, round.standing, trials, round.events, round.memories)
+
+    def _run(self) -> None:
+        try:
+            # The callbacks that an update replaces may be in the middle of a hook.
+            for ended in self._predecessors:
+                ended.wait(_HANDOVER_S)
+            if not self._stopped:
+                super()._run()
+        finally:
+            self._files.close()
+            self._ended.set()
 
     def set_up(self) -> None:
         self._show(list(self._glimpses.values()))
@@ -106,7 +125,9 @@ class Calling(Follower[_News]):
 
     def stop(self) -> None:
         super().stop()
-        self._files.close()
+        if self._callbacks is not None:
+            self._callbacks.silenced = True
+        self._files.close()  # here too, since a driver exits without waiting for its threads
 
     def patience_s(self) -> float | None:
         return max(0.0, self._save_due - time.monotonic()) if self._unsaved else None

@@ -215,9 +215,13 @@ class Driver:
         trials, memories = list(journal.trials(self._experiment)), journal.memories(self._experiment)
         self.engine = Engine(self._plugins.setup(revision), last, trials, memories)
         self._pending = Inputs(0.0)
-        self._followers = [Searching(self.engine, self._rounds_after, self._wake.set)]
+        replaced, self._followers = (
+            self._followers,
+            [Searching(self.engine, self._rounds_after, self._wake.set)],
+        )
         if (state := self.engine.state).settings.callbacks:
-            self._followers.append(Calling(self._store, self._experiment, state, memories, self._wake.set))
+            calling = Calling(self._store, self._experiment, state, memories, self._wake.set, replaced)
+            self._followers.append(calling)
         for follower in self._followers:
             follower.start()
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
-import tempfile
+import shutil
+from pathlib import Path
 from typing import Any
+
+import platformdirs
 
 from hpod.model.callbacks import Callback, CallbackTrial, Trials
 from hpod.model.errors import InputError, import_extra
 from hpod.model.states import TrialState
+
+# By id. An update builds the callback anew in the same process, where W&B refuses a second run of an id.
+_OPEN: dict[str, Any] = {}
 
 
 class WandbCallback(Callback):
@@ -18,24 +24,29 @@ class WandbCallback(Callback):
         if own := sorted(options.keys() & {"id", "config", "resume", "reinit", "settings"}):
             raise InputError(f"the wandb callback sets {own[0]} itself, for each trial. Remove it.")
         self._options = options
-        self._runs: dict[int, Any] = {}
         self._params: dict[int, dict[str, Any]] = {}
         self._with_axis: set[int] = set()
 
     def setup(self, *_: Any, **info: Any) -> None:
         self._experiment, self._experiment_id = info["experiment"], info["experiment_id"]
+        # Not a trial's own folder, which does not outlast a driver with what W&B has yet to write to it.
+        self._folder = Path(platformdirs.user_cache_dir("hpod"), "wandb", self._experiment_id)
+        self._offline = self._options.get("mode", os.environ.get("WANDB_MODE")) in ("offline", "dryrun")
         import_extra("wandb", "wandb", "The wandb callback")
+
+    def _id(self, trial: CallbackTrial) -> str:
+        return f"{self._experiment_id}-{trial.number}"
 
     def _run(self, trial: CallbackTrial) -> Any:
         """Opened at any hook, since a driver that takes over has heard no start."""
-        if trial.number not in self._runs:
+        if self._id(trial) not in _OPEN:
             wandb = import_extra("wandb", "wandb", "The wandb callback")
-            offline = self._options.get("mode", os.environ.get("WANDB_MODE")) in ("offline", "dryrun")
+            self._folder.mkdir(parents=True, exist_ok=True)
             defaults = {
                 "project": os.environ.get("WANDB_PROJECT", "hpod"),
                 "group": self._experiment,
                 "name": f"{self._experiment}-{trial.number}",
-                "dir": trial.local_path if offline else tempfile.gettempdir(),
+                "dir": str(self._folder),
             }
             # The console, machine and code at hand are the driver's, and say nothing about the trial.
             settings = wandb.Settings(
@@ -47,20 +58,20 @@ class WandbCallback(Callback):
                 x_disable_meta=True,
                 x_save_requirements=False,
             )
-            self._runs[trial.number] = wandb.init(
+            _OPEN[self._id(trial)] = wandb.init(
                 **defaults | self._options,
-                id=f"{self._experiment_id}-{trial.number}",
+                id=self._id(trial),
                 config=trial.config,
-                resume=None if offline else "allow",
+                resume=None if self._offline else "allow",
                 reinit="create_new",
                 settings=settings,
             )
             self._params[trial.number] = trial.params
-        return self._runs[trial.number]
+        return _OPEN[self._id(trial)]
 
     def on_trial_start(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
         run = self._run(trial)
-        if trial.params != self._params[trial.number]:  # a scheduler has changed them
+        if trial.params != self._params.get(trial.number):  # a scheduler may have changed them
             run.config.update(trial.config, allow_val_change=True)
             self._params[trial.number] = trial.params
 
@@ -84,7 +95,15 @@ class WandbCallback(Callback):
 
     def _finish(self, trial: CallbackTrial) -> None:
         run = self._run(trial)
-        del self._runs[trial.number], self._params[trial.number]
+        del _OPEN[self._id(trial)]
+        self._params.pop(trial.number, None)
         self._with_axis.discard(trial.number)
         run.summary.update({"hpod/state": str(trial.state), "hpod/score": trial.score})
         run.finish(exit_code=int(trial.state is TrialState.FAILED))
+        for part in self._folder.glob(f"wandb/offline-run-*-{self._id(trial)}"):
+            shutil.copytree(
+                part, trial.dir / part.name, ignore=shutil.ignore_patterns("logs", "tmp"), dirs_exist_ok=True
+            )
+
+    def on_experiment_end(self, trials: Trials, **info: Any) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

@@ -113,7 +113,15 @@ def _as_space(returned: Any) -> dict[str, Any]:
     space = plain(returned, "space")
     if not isinstance(space, dict):
         raise InputError(f"the function returned {brief(space)}. Return a mapping of parameters to priors.")
-    return space
+    return _without_empty_groups(space)
+
+
+def _without_empty_groups(space: dict[str, Any]) -> dict[str, Any]:
+    """A building block whose values are all bound has an empty space."""
+    inner = {
+        name: _without_empty_groups(each) if isinstance(each, dict) else each for name, each in space.items()
+    }
+    return {name: each for name, each in inner.items() if each != {}}
 
 
 def _refuse_hidden_sets(settings: Settings, keys: Sequence[str]) -> None:

@@ -1,9 +1,7 @@
-import random
-
 import pytest
 
 from hpod.model.errors import InputError
-from hpod.spec.space import Space
+from hpod.spec.loading import load_mapping
 from hpod.torch import (
     HyperParameters,
     Initializer,
@@ -49,17 +47,12 @@ def test_a_restored_state_does_not_replace_own_values():
 
 
 def test_the_blocks_spaces_compose():
-    space = Space.from_dict(
-        {
+    def space():
+        return {
             "optimizer": Optimizer("sgd", weight_decay=0).get_space(),
-            "schedule": LRSchedule("step").get_space(),
+            "schedule": LRSchedule("cosine", T_max=10).get_space(),
             "init": Initializer("kaiming").get_space(),
         }
-    )
-    assert set(space.sample(random.Random(0))) == {
-        "optimizer.lr",
-        "optimizer.momentum",
-        "schedule.step_size",
-        "schedule.gamma",
-        "init.mode",
-    }
+
+    settings = load_mapping({"command": "true", "minimize": "loss", "space": space})
+    assert settings.space.names == ("optimizer.lr", "optimizer.momentum", "init.mode")
