@@ -91,7 +91,9 @@ class Connection:
         self._closed.set()
         with self._lock:
             if self._db is not None:
-                self._db.client.close()
+                # pymongo raises if another thread drops a cursor, such as the bell's, while it closes.
+                with contextlib.suppress(errors.InvalidOperation):
+                    self._db.client.close()
 
     @property
     def closed(self) -> bool:
