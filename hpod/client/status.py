@@ -96,7 +96,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         if each.only == record.name or (each.only is None and each.pool == record.pool)
     }
     # One that is merely full refuses too, which is no cause for concern.
-    idle = {name: each for name, each in fleet.items() if not any(each.running.values())}
+    unfit = {name: each for name, each in fleet.items() if not each.workers.get(record.id)}
     objectives, best, size = settings.objectives, standing.best, settings.space.size
     points = min((each for each in (settings.trials, size) if each is not None), default=None)
     if settings.trials is None and settings.trials_defaulted:
@@ -131,7 +131,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
             for device in each.devices
         ),
         queues={each.value: store.queues.depth(each, record.id) for each in _QUEUES if queues},
-        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, idle)])),
+        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, unfit)])),
     )
 
 
@@ -154,7 +154,7 @@ def _waiting(
 
 def _driver_cause(driver: DriverStatus | None) -> str:
     if driver and driver.live:
-        return ""
+        return driver.note
     why = f" ({driver.note})" if driver and driver.note else ""
     return f"no driver is running{why}: `hpod broker start` or `hpod driver` provides one"
 

@@ -108,6 +108,24 @@ def test_ctrl_c_pauses_and_the_same_command_continues(box):
     assert trial["last"]["steps"] == trial["step"]
 
 
+def test_a_second_ctrl_c_aborts_a_trial_that_never_reports(box):
+    write_project(box, "import time\ndef train(config): time.sleep(600)", trials=1)
+    run = box.start("run", "experiment.yaml", "--cpu", cwd=box.project)
+    wait_for(lambda: "Submitted" in run.output)
+    wait_for(lambda: box.json("status", box.id)["trials"]["running"])
+    run.send(signal.SIGINT)
+    wait_for(lambda: "A second Ctrl-C" in run.output)
+    run.send(signal.SIGINT)
+    assert run.wait() == 130
+    assert "is paused" in run.output and "Traceback" not in run.output
+
+
+def test_debug_stops_at_a_breakpoint(box):
+    write_project(box, "def train(config):\n    breakpoint()\n    return 1", trials=1, config={"word": "ab"})
+    done = box.hpod("run", "experiment.yaml", "--cpu", "--debug", input="p config['word'] * 2\nc\n")
+    assert "'abab'" in done.stdout and "The best is trial 0" in done.stdout
+
+
 def test_run_outlives_its_worker_and_the_brokers_service(own):
     own.hpod("broker", "start", "--lease", "3s")
     run = start_endless(own)
