@@ -8,7 +8,9 @@ function split() {
 export const path = () => split().path;
 export const option = (name) => split().options.get(name);
 export const optionsUnder = (prefix) =>
-  [...split().options].filter(([key]) => key.startsWith(prefix)).map(([key, v]) => [key.slice(prefix.length), v]);
+  [...split().options]
+    .filter(([key]) => key.startsWith(prefix))
+    .map(([key, v]) => [key.slice(prefix.length), v]);
 
 /** Null removes an option. The history gains no entry, so Back leaves the view. */
 export function setOptions(changes) {

@@ -41,10 +41,14 @@ const BUILT_IN = {
   trial({ trial }) {
     if (report.trials[trial]) return report.trials[trial];
     const folder = `trial_${String(trial).padStart(5, "0")}`;
-    throw new Trouble("missing", `A report has pages for 200 trials at most. See \`${folder}\` in the export.`);
+    throw new Trouble(
+      "missing",
+      `A report has pages for 200 trials at most. See \`${folder}\` in the export.`,
+    );
   },
 };
 
 export const hasDetails = (number) => !report || number in report.trials;
-export const get = async (route, query = {}) => (report ? BUILT_IN[route](query) : request(route, query, "GET"));
+export const get = async (route, query = {}) =>
+  report ? BUILT_IN[route](query) : request(route, query, "GET");
 export const post = (route, query) => request(route, query, "POST");

@@ -6,12 +6,22 @@ import { extent } from "./search.js";
 import { colors } from "./theme.js";
 import { roundValues } from "./ticks.js";
 
-const CONFIG = { displayModeBar: false, doubleClick: "autosize", showTips: false, showAxisRangeEntryBoxes: false };
+const CONFIG = {
+  displayModeBar: false,
+  doubleClick: "autosize",
+  showTips: false,
+  showAxisRangeEntryBoxes: false,
+};
 const AXES = ["xaxis", "yaxis"];
 // By key: how much the range grows, and how far it moves along x and y.
 const KEYS = {
-  "+": [0.7, 0, 0], "=": [0.7, 0, 0], "-": [1 / 0.7, 0, 0],
-  ArrowLeft: [1, -0.2, 0], ArrowRight: [1, 0.2, 0], ArrowDown: [1, 0, -0.2], ArrowUp: [1, 0, 0.2],
+  "+": [0.7, 0, 0],
+  "=": [0.7, 0, 0],
+  "-": [1 / 0.7, 0, 0],
+  ArrowLeft: [1, -0.2, 0],
+  ArrowRight: [1, 0.2, 0],
+  ArrowDown: [1, 0, -0.2],
+  ArrowUp: [1, 0, 0.2],
 };
 const open = new Set();
 let library = null;
@@ -20,7 +30,11 @@ let queue = Promise.resolve();
 /** Plotly reads its labels as a dialect of HTML, and `%{..}` in some as a template. */
 export const label = (text, most = 60) =>
   shorten(String(text), most).replace(/[&<>%$]/g, (each) => `&#${each.charCodeAt(0)};`);
-export const hover = (...lines) => lines.filter(Boolean).map((each) => label(each, 90)).join("<br>");
+export const hover = (...lines) =>
+  lines
+    .filter(Boolean)
+    .map((each) => label(each, 90))
+    .join("<br>");
 
 const nextPaint = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
@@ -62,7 +76,11 @@ export class Chart {
       onkeydown: (event) => this.press(event),
     });
     this.message = h("p.message");
-    this.reset = h("button.reset", { type: "button", hidden: true, onclick: () => this.setZoom({}) }, "Reset zoom");
+    this.reset = h(
+      "button.reset",
+      { type: "button", hidden: true, onclick: () => this.setZoom({}) },
+      "Reset zoom",
+    );
     this.root = h("div.chart", null, this.plot, this.message, this.reset);
     // Drawing in the middle of a drag would end it.
     this.plot.addEventListener("pointerdown", () => (this.held = true), true);
@@ -100,7 +118,10 @@ export class Chart {
   schedule() {
     if (this.waiting || !this.visible || !this.make) return;
     this.waiting = true;
-    queue = queue.then(nextPaint).then(() => this.render()).catch(reportError);
+    queue = queue
+      .then(nextPaint)
+      .then(() => this.render())
+      .catch(reportError);
   }
 
   async render() {
@@ -137,19 +158,34 @@ export class Chart {
       const log = own.type === "log";
       const zoom = this.zoom[name]?.map((end) => (log ? Math.log10(end) : end));
       return {
-        gridcolor: grid, linecolor: line, zeroline: false, showline: name === "xaxis", automargin: true,
-        exponentformat: "e", minexponent: 4, ticklabelstandoff: 4, nticks: 7,
-        title: { text: title && label(title), standoff: 8, font },
+        gridcolor: grid,
+        linecolor: line,
+        zeroline: false,
+        showline: name === "xaxis",
+        automargin: true,
+        exponentformat: "e",
+        minexponent: 4,
+        ticklabelstandoff: 4,
+        nticks: 7,
+        title: { text: title && label(title, name === "xaxis" ? 70 : 36), standoff: 8, font },
         ...(log && logTicks(this.zoom[name] ?? data.flatMap((trace) => extent(trace[name[0]])))),
         ...own,
         ...(zoom?.every((end) => !log || Number.isFinite(end)) && { range: zoom, autorange: false }),
       };
     };
     return {
-      width: this.root.clientWidth, height: this.root.clientHeight, margin: { l: 56, r: 12, t: 18, b: 40 },
-      paper_bgcolor: card, plot_bgcolor: card, font, showlegend: false, hovermode: "closest",
+      width: this.root.clientWidth,
+      height: this.root.clientHeight,
+      margin: { l: 56, r: 12, t: 18, b: 40 },
+      paper_bgcolor: card,
+      plot_bgcolor: card,
+      font,
+      showlegend: false,
+      hovermode: "closest",
       hoverlabel: { bgcolor: card, bordercolor: line, align: "left", font: { ...font, color: text } },
-      ...given, xaxis: axis("xaxis"), yaxis: axis("yaxis"),
+      ...given,
+      xaxis: axis("xaxis"),
+      yaxis: axis("yaxis"),
     };
   }
 

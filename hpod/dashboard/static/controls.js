@@ -11,8 +11,13 @@ let pending = null;
 /** Resolves to whether `confirm` was pressed. */
 function ask(title, text, dismiss, confirm) {
   const button = (name, value, label) => h(name, { onclick: () => dialog.close(value) }, label);
-  const dialog = h("dialog", { "aria-label": title }, h("h2", null, title), h("p", null, prose(text)),
-    h("div.actions", null, button("button", "", dismiss), confirm && button("button.danger", "yes", confirm)));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title },
+    h("h2", null, title),
+    h("p", null, prose(text)),
+    h("div.actions", null, button("button", "", dismiss), confirm && button("button.danger", "yes", confirm)),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
@@ -60,6 +65,11 @@ export function experimentButtons({ summary, may_control }) {
 export function trialButtons({ summary, may_control, trial, ended }) {
   if (report || !may_control) return !report && viewOnly();
   const text = "It runs again from its start, and the new result replaces this one.";
-  const question = trial.state !== "failed" && [`Retry trial ${trial.number}?`, text, "Keep it", "Retry trial"];
+  const question = trial.state !== "failed" && [
+    `Retry trial ${trial.number}?`,
+    text,
+    "Keep it",
+    "Retry trial",
+  ];
   return ended && button(summary, "retry", "Retry", { question, query: { trial: trial.number } });
 }

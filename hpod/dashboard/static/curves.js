@@ -49,31 +49,50 @@ export class Curves {
     this.fetch();
     const { metrics, rungs, view, rows } = this.search;
     const choices = [view.score.name, ...metrics.filter((each) => each !== view.score.name)];
-    fill(this.card.tools,
-      choices.length > 1 && menu("Metric", "metric", choices.map((each) => [each, each])),
-      menu("Scale of steps", "steps", [["linear", "Linear steps"], ["log", "Log steps"]]));
+    fill(
+      this.card.tools,
+      choices.length > 1 &&
+        menu(
+          "Metric",
+          "metric",
+          choices.map((each) => [each, each]),
+        ),
+      menu("Scale of steps", "steps", [
+        ["linear", "Linear steps"],
+        ["log", "Log steps"],
+      ]),
+    );
     if (!this.held) return;
     const selected = [...selection()].slice(0, MOST_SELECTED);
     const best = view.ranked[0]?.number;
     const series = (number) => `series-${selected.indexOf(number) % 6}`;
-    const styled = this.held.lines.filter(({ number }) => rows.has(number)).map((line) => {
-      const { number, state } = rows.get(line.number);
-      const [layer, color, width] = selected.includes(number) ? [4, series(number), 2.5]
-        : number === best ? [3, "text", 2.5]
-        : state === "running" ? [2, state, 1.5]
-        : [+(state === "completed"), selected.length ? "dim" : state, 1];
-      return { ...line, name: `Trial ${number}, ${state}`, layer, color: colors()[color], width };
-    });
+    const styled = this.held.lines
+      .filter(({ number }) => rows.has(number))
+      .map((line) => {
+        const { number, state } = rows.get(line.number);
+        const [layer, color, width] = selected.includes(number)
+          ? [4, series(number), 2.5]
+          : number === best
+            ? [3, "text", 2.5]
+            : state === "running"
+              ? [2, state, 1.5]
+              : [+(state === "completed"), selected.length ? "dim" : state, 1];
+        return { ...line, name: `Trial ${number}, ${state}`, layer, color: colors()[color], width };
+      });
     styled.sort((a, b) => a.layer - b.layer);
     const { metric } = this.held;
-    const none = view.matching.length || !rows.size ? "No trial has started yet." : "No trial matches the filters.";
-    const figure = () => (styled.length ? curvesFigure(styled, metric, rungs, option("steps") === "log") : none);
+    const none =
+      view.matching.length || !rows.size ? "No trial has started yet." : "No trial matches the filters.";
+    const figure = () =>
+      styled.length ? curvesFigure(styled, metric, rungs, option("steps") === "log") : none;
     this.chart.show(figure, metric);
     const drawn = styled.length > 0;
-    fill(this.card.note,
+    fill(
+      this.card.note,
       drawn && best !== undefined && !selected.includes(best) && key("text", `best, trial ${best}`, "stroke"),
       selected.slice(0, 6).map((number) => key(series(number), `trial ${number}`, "stroke")),
       drawn && rungs.length > 0 && key("muted", "rung", "dashes"),
-      drawn && h("span.end", null, `${styled.length} of ${count(view.matching.length, "trial")}`));
+      drawn && h("span.end", null, `${styled.length} of ${count(view.matching.length, "trial")}`),
+    );
   }
 }

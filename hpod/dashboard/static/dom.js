@@ -5,7 +5,9 @@ const PROPERTIES = ["checked", "selected"];
 const SHAPES = ["svg", "polyline"];
 
 const present = (children) =>
-  children.flat(Infinity).filter((each) => each !== null && each !== undefined && each !== false && each !== "");
+  children
+    .flat(Infinity)
+    .filter((each) => each !== null && each !== undefined && each !== false && each !== "");
 
 /** `h("a.big", { href }, "text")`. Attributes and children that are null or false are left out. */
 export function h(name, attributes, ...children) {
@@ -25,7 +27,9 @@ export function h(name, attributes, ...children) {
 /** Makes `parent` hold these children, changing only what differs, so that focus and selected text survive. */
 export function fill(parent, ...children) {
   const focused = document.activeElement;
-  const nodes = present(children).map((each) => (each instanceof Node ? each : document.createTextNode(each)));
+  const nodes = present(children).map((each) =>
+    each instanceof Node ? each : document.createTextNode(each),
+  );
   patchChildren(parent, nodes);
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }

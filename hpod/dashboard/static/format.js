@@ -4,9 +4,14 @@ export function number(value, digits = 4) {
   if (typeof value !== "number") return value ?? "";
   const size = Math.abs(value);
   if (size >= 1e9 || (size > 0 && size < 1e-3)) {
-    return value.toExponential(digits - 1).replace(/\.?0+e/, "e").replace("e+", "e");
+    return value
+      .toExponential(digits - 1)
+      .replace(/\.?0+e/, "e")
+      .replace("e+", "e");
   }
-  return String(Number.isInteger(value) || size >= 10 ** digits ? Math.round(value) : +value.toPrecision(digits));
+  return String(
+    Number.isInteger(value) || size >= 10 ** digits ? Math.round(value) : +value.toPrecision(digits),
+  );
 }
 
 const grouped = new Intl.NumberFormat("en");

@@ -14,7 +14,12 @@ export class Log {
   constructor(name, trial) {
     this.query = { name, trial, attempt: 0, offset: 0, at_line_start: 1 };
     [this.lines, this.last] = [new Text(), new Text()];
-    this.screen = h("pre.log", { tabindex: 0, role: "region", "aria-label": "Output" }, this.lines, this.last);
+    this.screen = h(
+      "pre.log",
+      { tabindex: 0, role: "region", "aria-label": "Output" },
+      this.lines,
+      this.last,
+    );
     this.card = card("log", "Output", this.screen);
     this.decoder = new TextDecoder();
     this.unshown = "";
@@ -23,7 +28,10 @@ export class Log {
   async load() {
     const { bytes, cut, attempt, offset, at_line_start } = await get("log", this.query);
     Object.assign(this.query, { attempt, offset, at_line_start: +at_line_start });
-    const text = this.decoder.decode(Uint8Array.from(atob(bytes), (each) => each.charCodeAt(0)), { stream: true });
+    const text = this.decoder.decode(
+      Uint8Array.from(atob(bytes), (each) => each.charCodeAt(0)),
+      { stream: true },
+    );
     if (cut) [this.lines.data, this.unshown, this.cut] = ["", "", true];
     this.unshown += text;
   }
@@ -34,7 +42,9 @@ export class Log {
     const whole = this.unshown.split("\n");
     // The unfinished line is kept, less what a carriage return has overwritten.
     const open = whole.pop();
-    this.unshown = open.slice(Math.max(0, open.replace(/\r+$/, "").lastIndexOf("\r"))).slice(-MOST_CHARACTERS);
+    this.unshown = open
+      .slice(Math.max(0, open.replace(/\r+$/, "").lastIndexOf("\r")))
+      .slice(-MOST_CHARACTERS);
     lines.appendData(whole.map((line) => `${settle(line)}\n`).join(""));
     if (last.data !== settle(this.unshown)) last.data = settle(this.unshown);
     if (lines.length > MOST_CHARACTERS) {
@@ -44,8 +54,10 @@ export class Log {
     screen.hidden = !lines.length && !last.length;
     if (following) screen.scrollTop = screen.scrollHeight;
     const command = `hpod logs ${this.query.name} ${this.query.trial}`;
-    fill(this.card.note,
+    fill(
+      this.card.note,
       screen.hidden && "It has printed nothing.",
-      this.cut && h("span", null, prose(`This is the end of the output. \`${command}\` prints the rest.`)));
+      this.cut && h("span", null, prose(`This is the end of the output. \`${command}\` prints the rest.`)),
+    );
   }
 }

@@ -37,12 +37,16 @@ function decoded(part) {
 }
 
 function viewFor(where) {
-  const [, name, fleet, trial] = where.match(/^\/experiments\/([^/]+)(?:\/(fleet)|\/trials\/(\d{1,15}))?\/?$/) ?? [];
+  const [, name, fleet, trial] =
+    where.match(/^\/experiments\/([^/]+)(?:\/(fleet)|\/trials\/(\d{1,15}))?\/?$/) ?? [];
   if (trial) return new TrialView(decoded(name), Number(trial));
   if (name) return fleet ? new FleetView(decoded(name)) : new ExperimentView(decoded(name));
   if (where === "/") return report ? new ExperimentView(report.experiment.summary.name) : new ListView();
   if (where === "/fleet") return new FleetView(report?.experiment.summary.name);
-  return { title: "Not found", load: () => Promise.reject(new Trouble("missing", "No page has this address.")) };
+  return {
+    title: "Not found",
+    load: () => Promise.reject(new Trouble("missing", "No page has this address.")),
+  };
 }
 
 function navigate() {
@@ -55,8 +59,14 @@ function navigate() {
   main.replaceChildren(h("p.loading", null, "Loading…"));
   const links = report
     ? [[experimentLink(report.experiment.summary.name), "Report", true]]
-    : [["#/", "Experiments", path() !== "/fleet"], ["#/fleet", "Fleet", path() === "/fleet"]];
-  fill(sections, links.map(([href, text, here]) => h("a", { href, "aria-current": here && "true" }, text)));
+    : [
+        ["#/", "Experiments", path() !== "/fleet"],
+        ["#/fleet", "Fleet", path() === "/fleet"],
+      ];
+  fill(
+    sections,
+    links.map(([href, text, here]) => h("a", { href, "aria-current": here && "true" }, text)),
+  );
   if (!first) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });

@@ -28,7 +28,9 @@ function ticksOf(column) {
   const [low, high] = column.extent;
   if (column.choices) {
     const every = Math.ceil(column.choices.length / 10);
-    return column.choices.map((each, index) => [index, shorten(number(each), 13)]).filter(([i]) => i % every === 0);
+    return column.choices
+      .map((each, index) => [index, shorten(number(each), 13)])
+      .filter(([i]) => i % every === 0);
   }
   if (!(low < high)) return low === high ? [[low, number(low)]] : [];
   return roundValues(low, high, column).map((value) => [value, number(value, 6)]);
@@ -48,7 +50,10 @@ export class Parallel {
 
   draw(view) {
     this.view = view;
-    this.columns = [...view.parameters, ...view.scores].map((column) => ({ ...column, scale: scaleOf(column) }));
+    this.columns = [...view.parameters, ...view.scores].map((column) => ({
+      ...column,
+      scale: scaleOf(column),
+    }));
     const gaps = Math.max(1, this.columns.length - 1);
     const width = Math.max(this.root.clientWidth, 2 * SIDE + gaps * LEAST_GAP);
     this.gap = (width - 2 * SIDE) / gaps;
@@ -70,12 +75,16 @@ export class Parallel {
       pen.beginPath();
       this.columns.forEach((column, index) => {
         const value = position(column, row);
-        pen.lineTo(SIDE + index * this.gap, TOP + (value === null ? SPAN + GUTTER : SPAN * (1 - column.scale.share(value))));
+        pen.lineTo(
+          SIDE + index * this.gap,
+          TOP + (value === null ? SPAN + GUTTER : SPAN * (1 - column.scale.share(value))),
+        );
       });
       pen.stroke();
     };
     const hasScore = (row) => this.view.score.of(row) !== null;
-    if (matching !== ordered) sample(ordered.filter(hasScore), MOST_DIMMED).forEach((row) => stroke(row, colors().dim, 0.3, 1));
+    if (matching !== ordered)
+      sample(ordered.filter(hasScore), MOST_DIMMED).forEach((row) => stroke(row, colors().dim, 0.3, 1));
     const lines = sample(matching.filter(hasScore), MOST_LINES);
     const shades = Array.from({ length: SHADES + 1 }, (_, index) => shade(index / SHADES));
     const alpha = clamp(6 / Math.sqrt(lines.length), 0.3, 0.85);
@@ -94,34 +103,61 @@ export class Parallel {
   /** A column's brush as two shares of its axis, or null. */
   sharesOf(column) {
     if (this.drag?.key === column.key && this.drag.shares) return this.drag.shares;
-    return brushes().get(column.key)?.map((end) => clamp(column.scale.share(end) || 0, 0, 1)) ?? null;
+    return (
+      brushes()
+        .get(column.key)
+        ?.map((end) => clamp(column.scale.share(end) || 0, 0, 1)) ?? null
+    );
   }
 
   drawAxes() {
     const down = (share) => `${(1 - share) * SPAN}px`;
-    fill(this.axes, this.columns.map((column, index) => {
-      const [shares, ends] = [this.sharesOf(column), brushes().get(column.key)];
-      const kept = !ends ? "all" : column.choices
-        ? column.choices.filter((_, place) => place >= ends[0] && place <= ends[1]).join(", ") || "none"
-        : ends.map((end) => number(end)).join(" to ");
-      const attributes = {
-        "data-key": column.key, tabindex: 0, role: "slider", "aria-orientation": "vertical",
-        "aria-label": `Filter by ${column.name}`, "aria-valuetext": kept,
-        "aria-valuenow": Math.round(50 * (shares ? shares[0] + shares[1] : 1)),
-        style: `left: ${SIDE + index * this.gap}px; top: ${TOP}px; height: ${SPAN}px`,
-        onkeydown: (event) => this.press(event, column),
-      };
-      return h("div.axis", attributes,
-        h("span.name", { title: column.name, style: `max-width: ${Math.min(this.gap - 8, 2 * SIDE)}px` }, column.name),
-        shares && h("div.brush", { title: kept, style: `top: ${down(shares[1])}; height: ${(shares[1] - shares[0]) * SPAN}px` }),
-        ticksOf(column).map(([value, text]) => h("span.tick", { style: `top: ${down(column.scale.share(value))}` }, text)),
-        column.optional && h("span.tick", { style: `top: ${SPAN + GUTTER}px` }, h("em", null, "unused")));
-    }));
+    fill(
+      this.axes,
+      this.columns.map((column, index) => {
+        const [shares, ends] = [this.sharesOf(column), brushes().get(column.key)];
+        const kept = !ends
+          ? "all"
+          : column.choices
+            ? column.choices.filter((_, place) => place >= ends[0] && place <= ends[1]).join(", ") || "none"
+            : ends.map((end) => number(end)).join(" to ");
+        const attributes = {
+          "data-key": column.key,
+          tabindex: 0,
+          role: "slider",
+          "aria-orientation": "vertical",
+          "aria-label": `Filter by ${column.name}`,
+          "aria-valuetext": kept,
+          "aria-valuenow": Math.round(50 * (shares ? shares[0] + shares[1] : 1)),
+          style: `left: ${SIDE + index * this.gap}px; top: ${TOP}px; height: ${SPAN}px`,
+          onkeydown: (event) => this.press(event, column),
+        };
+        return h(
+          "div.axis",
+          attributes,
+          h(
+            "span.name",
+            { title: column.name, style: `max-width: ${Math.min(this.gap - 8, 2 * SIDE)}px` },
+            column.name,
+          ),
+          shares &&
+            h("div.brush", {
+              title: kept,
+              style: `top: ${down(shares[1])}; height: ${(shares[1] - shares[0]) * SPAN}px`,
+            }),
+          ticksOf(column).map(([value, text]) =>
+            h("span.tick", { style: `top: ${down(column.scale.share(value))}` }, text),
+          ),
+          column.optional && h("span.tick", { style: `top: ${SPAN + GUTTER}px` }, h("em", null, "unused")),
+        );
+      }),
+    );
   }
 
   setBrush(column, shares) {
     // A brush that touches an end reaches a little past it, so that rounding cannot drop the trial there.
-    const end = (share) => +column.scale.value(share >= 1 ? 1.001 : share <= 0 ? -0.001 : share).toPrecision(8);
+    const end = (share) =>
+      +column.scale.value(share >= 1 ? 1.001 : share <= 0 ? -0.001 : share).toPrecision(8);
     setOptions({ [`brush.${column.key}`]: shares && shares.map(end).join(","), page: null });
   }
 
@@ -132,7 +168,8 @@ export class Parallel {
   startDrag(event) {
     const key = event.target.closest(".axis")?.dataset.key;
     if (!key || event.button) return;
-    const held = event.target.matches(".brush") && this.sharesOf(this.columns.find((each) => each.key === key));
+    const held =
+      event.target.matches(".brush") && this.sharesOf(this.columns.find((each) => each.key === key));
     this.drag = { key, from: this.shareAt(event), held, shares: null };
     this.root.setPointerCapture(event.pointerId);
   }
@@ -148,7 +185,11 @@ export class Parallel {
   endDrag() {
     const { key, shares } = this.drag ?? {};
     this.drag = null;
-    if (key) this.setBrush(this.columns.find((each) => each.key === key), shares);
+    if (key)
+      this.setBrush(
+        this.columns.find((each) => each.key === key),
+        shares,
+      );
   }
 
   press(event, column) {

@@ -7,13 +7,21 @@ import { count, duration, percent, sentence, whole } from "./format.js";
 export const STATES = ["completed", "stopped", "failed", "cancelled", "running", "paused", "queued"];
 
 /** hpod's messages put commands between backticks. */
-export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", null, part) : part));
-export const badge = (state, text = state) => h("span.badge", { "data-state": state }, text.replaceAll("_", " "));
+export const prose = (text) =>
+  text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", null, part) : part));
+export const badge = (state, text = state) =>
+  h("span.badge", { "data-state": state }, text.replaceAll("_", " "));
 export const empty = (title, text, ...more) =>
   h("div.empty", null, h("h2", null, title), h("p", null, prose(text)), ...more);
 export const notice = (tone, ...content) => h("div.notice", { "data-tone": tone }, ...content);
 export const tile = (label, value, ...below) =>
-  h("div.tile", null, h("div.label", null, label), h("div.value", null, value), h("div.below", null, ...below));
+  h(
+    "div.tile",
+    null,
+    h("div.label", null, label),
+    h("div.value", null, value),
+    h("div.below", null, ...below),
+  );
 export const key = (color, text, shape = "dot") =>
   h("span.key", null, h("i", { class: shape, style: `color: var(--${color})` }), text);
 
@@ -28,7 +36,8 @@ export function progressBar({ trials, budget, share, ended, ended_trials }) {
   const total = Math.max(all, share && !ended ? ended_trials / share : (budget ?? 0), 1);
   const present = STATES.filter((state) => trials[state]);
   const text = present.map((state) => `${whole(trials[state])} ${state}`).join(", ") || "no trials";
-  const part = (state) => h("span", { style: `width: ${(trials[state] / total) * 100}%; background: var(--${state})` });
+  const part = (state) =>
+    h("span", { style: `width: ${(trials[state] / total) * 100}%; background: var(--${state})` });
   return h("div.bar", { role: "img", "aria-label": text, title: text }, present.map(part));
 }
 
@@ -37,14 +46,16 @@ export const endedOfBudget = ({ ended_trials, budget }) =>
 
 export function savedTile({ stopped, steps, saved_steps, saved_seconds }) {
   const label = "Saved by early stopping";
-  if (!saved_steps) return tile(label, "–", stopped ? `${count(stopped, "trial")} stopped` : "No trial was stopped");
+  if (!saved_steps)
+    return tile(label, "–", stopped ? `${count(stopped, "trial")} stopped` : "No trial was stopped");
   const time = saved_seconds === null ? "" : `, about ${duration(saved_seconds)}`;
   return tile(label, percent(saved_steps / (steps + saved_steps)), `${count(saved_steps, "step")}${time}`);
 }
 
 /** A menu whose choice is the address's option `name`. The first choice is the default. */
 export function menu(label, name, choices, chosen = option(name)) {
-  const onchange = ({ target }) => setOptions({ [name]: target.selectedIndex ? target.value : null, page: null });
+  const onchange = ({ target }) =>
+    setOptions({ [name]: target.selectedIndex ? target.value : null, page: null });
   const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("select", { "aria-label": label, "data-key": name, onchange }, options);
 }
@@ -57,19 +68,33 @@ export function card(id, title, ...content) {
 }
 
 export function table(columns, rows) {
-  const head = columns.map((text) => h("th", { scope: "col", class: text.endsWith("#") && "number" }, text.replace(/#$/, "")));
-  return h("div.scroll", null, h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows)));
+  const head = columns.map((text) =>
+    h("th", { scope: "col", class: text.endsWith("#") && "number" }, text.replace(/#$/, "")),
+  );
+  return h(
+    "div.scroll",
+    null,
+    h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows)),
+  );
 }
 
 export function experimentHeading(summary, tab, buttons) {
   const link = experimentLink(summary.name);
-  const tabs = [["Search", link], ["Fleet", `${link}/fleet`]].map(([text, href]) =>
-    h("a", { href, "aria-current": text === tab && "page" }, text),
-  );
+  const tabs = [
+    ["Search", link],
+    ["Fleet", `${link}/fleet`],
+  ].map(([text, href]) => h("a", { href, "aria-current": text === tab && "page" }, text));
   const reason = summary.reason && summary.state === "completed" && h("span.muted", null, summary.reason);
   return [
-    h("div.heading", null, h("h1", null, summary.name), badge(summary.state), reason,
-      h("nav.tabs", { "aria-label": "Views of this experiment" }, tabs), h("div.actions", null, buttons)),
+    h(
+      "div.heading",
+      null,
+      h("h1", null, summary.name),
+      badge(summary.state),
+      reason,
+      h("nav.tabs", { "aria-label": "Views of this experiment" }, tabs),
+      h("div.actions", null, buttons),
+    ),
     experimentNotices(summary),
   ];
 }

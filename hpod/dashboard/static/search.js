@@ -16,7 +16,9 @@ export function extent(values) {
 /** The address's `scale`, or else logarithmic for positive values that span more than a factor of 10. */
 export function wantsLog(values) {
   const [low, high] = extent(values);
-  return option("scale") === "log" ? low > 0 && high > 0 : option("scale") !== "linear" && low > 0 && high / low > 10;
+  return option("scale") === "log"
+    ? low > 0 && high > 0
+    : option("scale") !== "linear" && low > 0 && high / low > 10;
 }
 
 /** At most `most` of `rows`: the first fifth as they come, and an even sample of the rest. */
@@ -63,7 +65,10 @@ export class Search {
 
   arrange() {
     const { objectives } = this.summary;
-    const index = Math.max(0, objectives.findIndex((each) => each.name === option("objective")));
+    const index = Math.max(
+      0,
+      objectives.findIndex((each) => each.name === option("objective")),
+    );
     const all = [...this.rows.values()];
     const sign = objectives[index].maximize ? -1 : 1;
     const byScore = (a, b) => sign * (a.scores[index] - b.scores[index]);
@@ -84,17 +89,22 @@ export class Search {
   filter() {
     const { ordered, parameters, scores } = this.derived;
     const [state, words, ranges] = [option("state"), option("find")?.toLowerCase(), brushes()];
-    const tests = [...parameters, ...scores].filter(({ key }) => ranges.has(key)).map((column) => {
-      const [low, high] = ranges.get(column.key);
-      return (row) => {
-        const value = position(column, row);
-        return value !== null && value >= low && value <= high;
-      };
-    });
+    const tests = [...parameters, ...scores]
+      .filter(({ key }) => ranges.has(key))
+      .map((column) => {
+        const [low, high] = ranges.get(column.key);
+        return (row) => {
+          const value = position(column, row);
+          return value !== null && value >= low && value <= high;
+        };
+      });
     const among = { selected: selection, front: () => new Set(this.front) };
     const numbers = Object.hasOwn(among, state) && among[state]();
     if (state) tests.push((row) => (numbers ? numbers.has(row.number) : row.state === state));
-    if (words) tests.push((row) => `${row.number} ${row.params.join(" ")} ${row.reason}`.toLowerCase().includes(words));
+    if (words)
+      tests.push((row) =>
+        `${row.number} ${row.params.join(" ")} ${row.reason}`.toLowerCase().includes(words),
+      );
     return tests.length ? ordered.filter((row) => tests.every((test) => test(row))) : ordered;
   }
 }

@@ -6,8 +6,13 @@ import { colors } from "./theme.js";
 
 /** The colour of each outcome, where it is not that of the state with its name. */
 const COLORS = {
-  error: "failed", crashed: "failed", timeout: "failed", out_of_memory: "failed",
-  lost: "paused", superseded: "paused", preempted: "paused",
+  error: "failed",
+  crashed: "failed",
+  timeout: "failed",
+  out_of_memory: "failed",
+  lost: "paused",
+  superseded: "paused",
+  preempted: "paused",
 };
 export const colorOf = (outcome) => COLORS[outcome] ?? outcome;
 export const isLost = ({ outcome }) => outcome === "lost" || outcome === "superseded";
@@ -20,7 +25,11 @@ export function arrange(attempts, byDevice, now) {
   for (const attempt of attempts.toSorted((a, b) => a.started - b.started)) {
     const { host, devices, worker, started } = attempt;
     const ended = Math.max(started, attempt.ended ?? now);
-    const names = !byDevice ? [worker] : devices.length ? devices.map((each) => `${host} GPU ${each}`) : [`${host} CPU`];
+    const names = !byDevice
+      ? [worker]
+      : devices.length
+        ? devices.map((each) => `${host} GPU ${each}`)
+        : [`${host} CPU`];
     for (const name of names) {
       if (!lanes.has(name)) lanes.set(name, []);
       const rows = lanes.get(name);
@@ -28,28 +37,42 @@ export function arrange(attempts, byDevice, now) {
       row.push({ ...attempt, ended });
     }
   }
-  return [...lanes].sort(([a], [b]) => natural(a, b))
+  return [...lanes]
+    .sort(([a], [b]) => natural(a, b))
     .flatMap(([name, rows]) => rows.map((bars, index) => ({ name: index ? "" : name, bars })));
 }
 
 export function timelineFigure(rows) {
   if (!rows.length) return "No trial has started yet.";
   const bars = rows.flatMap((row, y) => row.bars.map((bar) => ({ ...bar, y })));
-  const describe = (bar) => hover(
-    `${bar.experiment}, trial ${bar.trial}${bar.attempt > 1 ? `, attempt ${bar.attempt} from step ${bar.from_step}` : ""}`,
-    `${bar.outcome.replaceAll("_", " ")}, ${duration(bar.ended - bar.started)}`, bar.reason,
-    `${bar.worker}, ${bar.devices.length ? `GPU ${bar.devices.join(", ")}` : "CPU"}`);
+  const describe = (bar) =>
+    hover(
+      `${bar.experiment}, trial ${bar.trial}${bar.attempt > 1 ? `, attempt ${bar.attempt} from step ${bar.from_step}` : ""}`,
+      `${bar.outcome.replaceAll("_", " ")}, ${duration(bar.ended - bar.started)}`,
+      bar.reason,
+      `${bar.worker}, ${bar.devices.length ? `GPU ${bar.devices.join(", ")}` : "CPU"}`,
+    );
   const common = (members) => ({
-    y: members.map((bar) => bar.y), hoverinfo: "text", hovertext: members.map(describe),
+    y: members.map((bar) => bar.y),
+    hoverinfo: "text",
+    hovertext: members.map(describe),
     customdata: members.map((bar) => `${bar.trial} ${bar.experiment}`),
   });
   const marks = (members, at, symbol, color) => ({
-    type: "scatter", mode: "markers", ...common(members), x: members.map((bar) => localTime(bar[at])), cliponaxis: false,
+    type: "scatter",
+    mode: "markers",
+    ...common(members),
+    x: members.map((bar) => localTime(bar[at])),
+    cliponaxis: false,
     marker: { symbol, size: 11, color, line: { color: colors().card, width: 1 } },
   });
   const spans = {
-    type: "bar", orientation: "h", width: 0.7, ...common(bars),
-    base: bars.map((bar) => localTime(bar.started)), x: bars.map((bar) => (bar.ended - bar.started) * 1000),
+    type: "bar",
+    orientation: "h",
+    width: 0.7,
+    ...common(bars),
+    base: bars.map((bar) => localTime(bar.started)),
+    x: bars.map((bar) => (bar.ended - bar.started) * 1000),
     marker: {
       color: bars.map((bar) => colors()[colorOf(bar.outcome)]),
       line: { color: colors().card, width: bars.length / rows.length > 120 ? 0 : 1 },
@@ -58,7 +81,12 @@ export function timelineFigure(rows) {
   return {
     data: [
       spans,
-      marks(bars.filter((bar) => bar.attempt > 1), "started", "triangle-right", colors().text),
+      marks(
+        bars.filter((bar) => bar.attempt > 1),
+        "started",
+        "triangle-right",
+        colors().text,
+      ),
       marks(bars.filter(isLost), "ended", "x", colors().failed),
     ],
     layout: {
@@ -66,8 +94,11 @@ export function timelineFigure(rows) {
       margin: { l: 56, r: 12, t: 4, b: 40 },
       xaxis: { type: "date", nticks: 10 },
       yaxis: {
-        fixedrange: true, showgrid: false, range: [rows.length - 0.5, -0.5],
-        tickvals: rows.map((_, index) => index), ticktext: rows.map((row) => label(row.name, 52)),
+        fixedrange: true,
+        showgrid: false,
+        range: [rows.length - 0.5, -0.5],
+        tickvals: rows.map((_, index) => index),
+        ticktext: rows.map((row) => label(row.name, 52)),
       },
     },
   };

@@ -11,20 +11,48 @@ import { Log } from "./log.js";
 import { badge, card, key, notice, prose, table, tile } from "./parts.js";
 import { colors } from "./theme.js";
 
-const COLUMNS = ["Attempt", "Outcome", "Worker", "Devices", "Started", "Time#", "From step#", "Memory#", "GPU memory#", "Why"];
+const COLUMNS = [
+  "Attempt",
+  "Outcome",
+  "Worker",
+  "Devices",
+  "Started",
+  "Time#",
+  "From step#",
+  "Memory#",
+  "GPU memory#",
+  "Why",
+];
 
 export class TrialView {
   constructor(name, trial) {
     Object.assign(this, { name, number: trial, title: `Trial ${trial} · ${name}`, charts: new Map() });
-    [this.heading, this.tiles, this.panels, this.attempts] = [h("div"), h("div.tiles"), h("div.panels.large"), h("div")];
+    [this.heading, this.tiles, this.panels, this.attempts] = [
+      h("div"),
+      h("div.tiles"),
+      h("div.panels.large"),
+      h("div"),
+    ];
     [this.config, this.facts] = [h("pre", { tabindex: 0 }), h("div")];
     this.log = new Log(name, trial);
     this.curves = card("curves", "Curves", this.panels);
     const config = card("config", "Configuration", this.config, this.facts);
-    config.tools.append(h("button", { type: "button", "aria-live": "polite", onclick: (event) => this.copy(event.target) }, "Copy"));
-    this.root = h("div.view", null, this.heading, this.tiles,
+    config.tools.append(
+      h(
+        "button",
+        { type: "button", "aria-live": "polite", onclick: (event) => this.copy(event.target) },
+        "Copy",
+      ),
+    );
+    this.root = h(
+      "div.view",
+      null,
+      this.heading,
+      this.tiles,
       h("div.wide-narrow", null, this.curves.root, config.root),
-      card("attempts", "Attempts", this.attempts).root, this.log.card.root);
+      card("attempts", "Attempts", this.attempts).root,
+      this.log.card.root,
+    );
   }
 
   async load() {
@@ -57,14 +85,38 @@ export class TrialView {
     const { trial, summary, reasons, checkpoint_bytes, files_bytes } = this.data;
     const download = (part, bytes) => {
       const href = url("download", { name: this.name, trial: this.number, part });
-      return bytes && !report ? h("a.button", { href, download: "", "data-key": part }, `Download ${part} (${size(bytes)})`) : null;
+      return bytes && !report
+        ? h("a.button", { href, download: "", "data-key": part }, `Download ${part} (${size(bytes)})`)
+        : null;
     };
-    fill(this.heading,
-      h("div.heading", null,
-        h("h1", null, h("a", { href: experimentLink(this.name) }, this.name), h("span.muted", null, " / "), `Trial ${this.number}`),
-        badge(trial.state), summary.best?.number === this.number && h("span.tag", null, "best"),
-        h("div.actions", null, download("checkpoint", checkpoint_bytes), download("files", files_bytes), trialButtons(this.data))),
-      reasons.length > 0 && notice(trial.state, reasons.map((each) => h("p", null, prose(sentence(each))))));
+    fill(
+      this.heading,
+      h(
+        "div.heading",
+        null,
+        h(
+          "h1",
+          null,
+          h("a", { href: experimentLink(this.name) }, this.name),
+          h("span.muted", null, " / "),
+          `Trial ${this.number}`,
+        ),
+        badge(trial.state),
+        summary.best?.number === this.number && h("span.tag", null, "best"),
+        h(
+          "div.actions",
+          null,
+          download("checkpoint", checkpoint_bytes),
+          download("files", files_bytes),
+          trialButtons(this.data),
+        ),
+      ),
+      reasons.length > 0 &&
+        notice(
+          trial.state,
+          reasons.map((each) => h("p", null, prose(sentence(each)))),
+        ),
+    );
   }
 
   drawTiles() {
@@ -72,15 +124,28 @@ export class TrialView {
     const { scores, score_step, spread, attempts, checkpoint_step } = trial;
     const seconds = attempts.reduce((sum, each) => sum + Math.max(0, (each.ended ?? now) - each.started), 0);
     const score = ({ name }) =>
-      Object.hasOwn(scores, name) ? tile(name, number(scores[name], 6), `The score, from step ${score_step}`) : tile(name, "–", "No score");
+      Object.hasOwn(scores, name)
+        ? tile(name, number(scores[name], 6), `The score, from step ${score_step}`)
+        : tile(name, "–", "No score");
     const deviation = spread?.deviation ? `Deviation ${number(spread.deviation, 3)}` : "";
     const kept = checkpoint_step !== null;
-    fill(this.tiles,
+    fill(
+      this.tiles,
       summary.objectives.map(score),
-      spread && tile(`Mean of ${count(spread.runs, "seed")}`, number(spread.means[summary.objectives[0].name], 6), deviation),
+      spread &&
+        tile(
+          `Mean of ${count(spread.runs, "seed")}`,
+          number(spread.means[summary.objectives[0].name], 6),
+          deviation,
+        ),
       tile("Step", trial.step, `Seed ${trial.seed}`),
       tile("Time", attempts.length ? duration(seconds) : "–", count(attempts.length, "attempt")),
-      tile("Checkpoint", kept ? `Step ${checkpoint_step}` : "–", kept ? "The state that scored" : "None is kept"));
+      tile(
+        "Checkpoint",
+        kept ? `Step ${checkpoint_step}` : "–",
+        kept ? "The state that scored" : "None is kept",
+      ),
+    );
   }
 
   drawCurves() {
@@ -90,7 +155,9 @@ export class TrialView {
         this.charts.set(metric, new Chart(`Curve of ${metric}`));
         this.panels.append(this.charts.get(metric).root);
       }
-      this.charts.get(metric).show(() => curvesFigure([{ x, y, name: metric, color: colors().accent, width: 2 }], metric, rungs));
+      this.charts
+        .get(metric)
+        .show(() => curvesFigure([{ x, y, name: metric, color: colors().accent, width: 2 }], metric, rungs));
     }
     fill(this.curves.note, rungs.length > 0 && key("muted", "rung", "dashes"));
   }
@@ -98,33 +165,73 @@ export class TrialView {
   drawConfig() {
     const { config, last, trial } = this.data;
     const pairs = (title, entries) =>
-      entries.length > 0 && [h("h3", null, title), h("dl", null, entries.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]))];
-    const change = ({ step, params, parent }) => [`From step ${step}`, [
-      Object.entries(params).map(([name, value]) => `${name}=${typeof value === "number" ? number(value) : JSON.stringify(value)}`).join(" "),
-      parent !== null && [", with the weights of ", h("a", { href: trialLink(this.name, parent) }, `trial ${parent}`)],
-    ]];
+      entries.length > 0 && [
+        h("h3", null, title),
+        h(
+          "dl",
+          null,
+          entries.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+        ),
+      ];
+    const change = ({ step, params, parent }) => [
+      `From step ${step}`,
+      [
+        Object.entries(params)
+          .map(
+            ([name, value]) => `${name}=${typeof value === "number" ? number(value) : JSON.stringify(value)}`,
+          )
+          .join(" "),
+        parent !== null && [
+          ", with the weights of ",
+          h("a", { href: trialLink(this.name, parent) }, `trial ${parent}`),
+        ],
+      ],
+    ];
     fill(this.config, config);
-    fill(this.facts, pairs("Schedule", trial.schedule.map(change)), pairs("Last reported", last.map(([name, value]) => [name, number(value, 6)])));
+    fill(
+      this.facts,
+      pairs("Schedule", trial.schedule.map(change)),
+      pairs(
+        "Last reported",
+        last.map(([name, value]) => [name, number(value, 6)]),
+      ),
+    );
   }
 
   drawAttempts() {
     const { trial, now } = this.data;
     const bytes = (value) => h("td.number", null, value ? size(value) : "–");
     const row = (each, index) =>
-      h("tr", null, h("td", null, index + 1), h("td", null, badge(each.outcome)),
-        h("td", { title: each.host }, each.worker), h("td", null, each.devices.join(", ") || "CPU"),
+      h(
+        "tr",
+        null,
+        h("td", null, index + 1),
+        h("td", null, badge(each.outcome)),
+        h("td", { title: each.host }, each.worker),
+        h("td", null, each.devices.join(", ") || "CPU"),
         h("td", null, localTime(each.started).slice(0, 19)),
-        h("td.number", null, duration(Math.max(0, (each.ended ?? now) - each.started))), h("td.number", null, each.from_step),
-        bytes(each.peak_memory_bytes), bytes(each.peak_gpu_bytes), h("td.why.wrap", null, each.reason));
+        h("td.number", null, duration(Math.max(0, (each.ended ?? now) - each.started))),
+        h("td.number", null, each.from_step),
+        bytes(each.peak_memory_bytes),
+        bytes(each.peak_gpu_bytes),
+        h("td.why.wrap", null, each.reason),
+      );
     const evidence = ({ traceback, stderr, outcome }, index) => {
-      const text = traceback || (["crashed", "error", "timeout", "out_of_memory"].includes(outcome) && stderr);
+      const text =
+        traceback || (["crashed", "error", "timeout", "out_of_memory"].includes(outcome) && stderr);
       const title = `${traceback ? "Traceback" : "The end of stderr"} of attempt ${index + 1}`;
       const open = trial.state === "failed" && index === trial.attempts.length - 1 && !this.drawn;
-      return text && h("details", { "data-key": index, open }, h("summary", null, title), h("pre", { tabindex: 0 }, text));
+      return (
+        text &&
+        h("details", { "data-key": index, open }, h("summary", null, title), h("pre", { tabindex: 0 }, text))
+      );
     };
-    fill(this.attempts, trial.attempts.length
-      ? [table(COLUMNS, trial.attempts.map(row)), trial.attempts.map(evidence)]
-      : h("p.muted", null, "No worker has started it."));
+    fill(
+      this.attempts,
+      trial.attempts.length
+        ? [table(COLUMNS, trial.attempts.map(row)), trial.attempts.map(evidence)]
+        : h("p.muted", null, "No worker has started it."),
+    );
     this.drawn = true;
   }
 }
