@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shutil
 from pathlib import Path
@@ -13,8 +14,16 @@ from hpod.model.callbacks import Callback, CallbackTrial, Trials
 from hpod.model.errors import InputError, import_extra
 from hpod.model.states import TrialState
 
+
+@dataclasses.dataclass
+class _Open:
+    run: Any
+    params: dict[str, Any]
+    has_axis: bool = False
+
+
 # By id. An update builds the callback anew in the same process, where W&B refuses a second run of an id.
-_OPEN: dict[str, Any] = {}
+_OPEN: dict[str, _Open] = {}
 
 
 class WandbCallback(Callback):
@@ -24,8 +33,6 @@ class WandbCallback(Callback):
         if own := sorted(options.keys() & {"id", "config", "resume", "reinit", "settings"}):
             raise InputError(f"the wandb callback sets {own[0]} itself, for each trial. Remove it.")
         self._options = options
-        self._params: dict[int, dict[str, Any]] = {}
-        self._with_axis: set[int] = set()
 
     def setup(self, *_: Any, **info: Any) -> None:
         self._experiment, self._experiment_id = info["experiment"], info["experiment_id"]
@@ -37,7 +44,7 @@ class WandbCallback(Callback):
     def _id(self, trial: CallbackTrial) -> str:
         return f"{self._experiment_id}-{trial.number}"
 
-    def _run(self, trial: CallbackTrial) -> Any:
+    def _open(self, trial: CallbackTrial) -> _Open:
         """Opened at any hook, since a driver that takes over has heard no start."""
         if self._id(trial) not in _OPEN:
             wandb = import_extra("wandb", "wandb", "The wandb callback")
@@ -58,7 +65,7 @@ class WandbCallback(Callback):
                 x_disable_meta=True,
                 x_save_requirements=False,
             )
-            _OPEN[self._id(trial)] = wandb.init(
+            run = wandb.init(
                 **defaults | self._options,
                 id=self._id(trial),
                 config=trial.config,
@@ -66,26 +73,26 @@ class WandbCallback(Callback):
                 reinit="create_new",
                 settings=settings,
             )
-            self._params[trial.number] = trial.params
+            _OPEN[self._id(trial)] = _Open(run, trial.params)
         return _OPEN[self._id(trial)]
 
     def on_trial_start(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
-        run = self._run(trial)
-        if trial.params != self._params.get(trial.number):  # a scheduler may have changed them
-            run.config.update(trial.config, allow_val_change=True)
-            self._params[trial.number] = trial.params
+        opened = self._open(trial)
+        if trial.params != opened.params:  # a scheduler has changed them
+            opened.run.config.update(trial.config, allow_val_change=True)
+            opened.params = trial.params
 
     def on_trial_result(
         self, iteration: int, trials: Trials, trial: CallbackTrial, result: dict[str, Any], **info: Any
     ) -> None:
-        run = self._run(trial)
+        opened = self._open(trial)
         numbers = {name: value for name, value in info["metrics"].items() if isinstance(value, (int, float))}
         # W&B's own step must rise with each row, which a second report in a step or a retry would break.
-        if trial.number not in self._with_axis:
+        if not opened.has_axis:
             axis = "timesteps_total" if "timesteps_total" in numbers else "step"
-            run.define_metric("*", step_metric=axis)
-            self._with_axis.add(trial.number)
-        run.log({"step": result["step"]} | numbers)
+            opened.run.define_metric("*", step_metric=axis)
+            opened.has_axis = True
+        opened.run.log({"step": result["step"]} | numbers)
 
     def on_trial_complete(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
         self._finish(trial)
@@ -94,10 +101,8 @@ class WandbCallback(Callback):
         self._finish(trial)
 
     def _finish(self, trial: CallbackTrial) -> None:
-        run = self._run(trial)
+        run = self._open(trial).run
         del _OPEN[self._id(trial)]
-        self._params.pop(trial.number, None)
-        self._with_axis.discard(trial.number)
         run.summary.update({"hpod/state": str(trial.state), "hpod/score": trial.score})
         run.finish(exit_code=int(trial.state is TrialState.FAILED))
         for part in self._folder.glob(f"wandb/offline-run-*-{self._id(trial)}"):
