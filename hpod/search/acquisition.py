@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from hpod.model.plugins import Problem, TrialView
 from hpod.search.encoding import Encoding
@@ -28,21 +29,26 @@ class Acquisition:
         self._evidence = Evidence(problem, self._encoding)
         self._model = GaussianProcess(self._encoding.owners)
         self._fits = 0
+        self._threads = ThreadpoolController()
 
     def candidates(self, trials: Sequence[TrialView], seed: int) -> Iterator[dict[str, Any]]:
-        """The most promising first. None while the trials so far teach nothing."""
-        encoding, generator = self._encoding, np.random.default_rng(seed)
+        """The most promising first. There are none while the trials so far teach nothing."""
         self._evidence.update(trials)
+        # The matrices are small, and threads that spin for one another crawl on a machine full of trials.
+        with self._threads.limit(limits=1, user_api="blas"):
+            return map(self._encoding.params, self._ranked(np.random.default_rng(seed)))
+
+    def _ranked(self, generator: np.random.Generator) -> Array:
+        encoding = self._encoding
         if (sample := self._evidence.sample(generator)) is None:
-            return
+            return np.empty(0)
         # One more point among many hardly moves the hyperparameters.
         steps = int(len(sample.targets) < _FEW_POINTS or self._fits % 3 == 0) if self._fits else _FIRST_STEPS
         self._fits += 1
         self._model.fit(encoding.features(sample.units), sample.targets, sample.noise, steps)
         score = self._model.expected_improvement(encoding.features(self._evidence.pending()), self._boldness)
         units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
-        for row in np.argsort(-score(encoding.features(units)), kind="stable"):
-            yield encoding.params(units[row])
+        return units[np.argsort(-score(encoding.features(units)), kind="stable")]
 
     def _scatter(self, leaders: Array, generator: np.random.Generator) -> Array:
         """Points anywhere, and points near the leaders. Many lie on bounds, where a trend leads."""

@@ -12,7 +12,8 @@ from hpod.search.rungs import Standings, ladder, list_steps, show, stop
 
 _FEW_TRIALS = 100
 _MOST_PLACES = 16
-_LAST_RUNG = 0.75  # of max_steps: a later stop saves too little
+# As shares of max_steps. An earlier step tells too little, and a later stop saves too little.
+_FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
 
 
 class Outlook(Scheduler):
@@ -24,9 +25,10 @@ class Outlook(Scheduler):
     def setup(self, problem: Problem, trials: Sequence[TrialView]) -> None:
         super().setup(problem, trials)
         self._end = problem.max_steps or 0
-        self._steps = [each for each in ladder(problem, 2) if each <= self._end * _LAST_RUNG]
         # With few trials a wrong stop loses much, and the steps it saves buy no further trial.
         self._gentle = problem.trials is not None and problem.trials <= _FEW_TRIALS
+        first, last = self._end * _FIRST_RUNG * (1 + self._gentle), self._end * _LAST_RUNG
+        self._steps = [each for each in ladder(problem, 2) if first <= each <= last]
         self._standings = Standings()
         self._live: dict[int, TrialView] = {}
         self._best_ended: list[TrialView] = []

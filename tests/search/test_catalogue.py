@@ -27,6 +27,7 @@ def settings(**keys):
         ({"max_steps": 1001, "scheduler": {"name": "asha", "factor": 10}}, "steps 1, 10, 100, 1000"),
         ({"max_steps": 100, "min_steps": 5, "trials": 500}, "steps 5, 10, 20, 40"),
         ({"max_steps": 27}, "steps 2, 4, 8, 16"),
+        ({"max_steps": 5000}, "steps 512, 1024, 2048"),
         ({"scheduler": "asha"}, "531441, 1594323, ..."),
         ({}, "no early stopping, because max_steps is not set"),
         ({"max_steps": 1}, "too few steps after min_steps"),
