@@ -36,6 +36,5 @@ def milliseconds(searcher, size):
 if __name__ == "__main__":
     print("| trials | auto, ms | tpe, ms |\n|---|---|---|")
     for size in (100, 1000, 10_000):
-        print(
-            f"| {size:,} | {milliseconds({'name': 'auto', 'explore': 0}, size)} | {milliseconds('tpe', size)} |"
-        )
+        cells = [milliseconds(each, size) for each in ({"name": "auto", "explore": 0}, "tpe")]
+        print(f"| {size:,} | {' | '.join(cells)} |")

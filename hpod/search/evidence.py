@@ -88,7 +88,7 @@ class Evidence:
         if np.ptp(shares) == 0:
             return None
         targets = np.array([_quantile(each) for each in shares[order].tolist()])
-        return Sample(np.array(units), targets, (rows[order] < self._borrowed) * _BORROWED_NOISE)
+        return Sample(np.array(units), targets, np.where(rows[order] < self._borrowed, _BORROWED_NOISE, 0.0))
 
     def _shares(self, rows: NDArray[np.intp], generator: np.random.Generator) -> Array:
         """Each trial's place among the others, in (0, 1). Places ignore scale and outliers."""

@@ -47,6 +47,7 @@ def settings_of(**keys):
 
 @pytest.mark.parametrize("searcher", ["auto", "gp", "tpe"])
 @pytest.mark.parametrize(("curve", "space"), [(bowl, CUBE), (mixed, MIXED)])
+@pytest.mark.slow
 def test_a_model_beats_random_search(search, searcher, curve, space):
     keys = {"space": space, "trials": 60}
     chance = typical_best(search, curve, seeds=9, searcher="random", **keys)
@@ -54,6 +55,7 @@ def test_a_model_beats_random_search(search, searcher, curve, space):
 
 
 @pytest.mark.parametrize(("trials", "workers"), [(20, 1), (192, 64)])
+@pytest.mark.slow
 def test_the_default_beats_random_search_with_few_trials_or_many_workers(search, trials, workers):
     keys = {"space": CUBE, "trials": trials, "workers": workers}
     assert typical_best(search, bowl, **keys) < typical_best(search, bowl, 9, searcher="random", **keys) / 2
@@ -105,6 +107,7 @@ def covered_area(state):
 
 
 @pytest.mark.parametrize("searcher", ["auto", "nsga2"])
+@pytest.mark.slow
 def test_two_objectives_get_a_better_front_than_by_chance(search, searcher):
     keys = {"space": CUBE, "trials": 100, "minimize": "cost", "maximize": "gain"}
 
