@@ -94,6 +94,7 @@ def test_a_user_does_everything_but_invite(secured):
         store.connection.write(lambda db: db.client.admin.command("createUser", "x", pwd="x", roles=[]))
 
 
+@pytest.mark.slow
 def test_revoking_ends_an_invite_and_its_open_connections(secured):
     address = invited(secured, "user", "--name", "ada")
     assert {"name": "ada", "role": "user"}.items() <= next(

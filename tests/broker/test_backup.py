@@ -99,6 +99,7 @@ def test_an_experiment_deleted_during_a_backup_is_left_out(own, empty):
         assert store.journal.last_round(experiment) is None
 
 
+@pytest.mark.slow
 def test_files_that_are_no_whole_backup_are_refused(own, shared_broker):
     notes, file = own.write("notes.txt", "mine"), own.folder / "backup"
     assert "is not a backup" in refusal(own.hpod("broker", "restore", notes, code=2))

@@ -13,6 +13,7 @@ print(control.start(Home.from_environment(), on_demand=True))
 """
 
 
+@pytest.mark.slow
 def test_start_twice_then_stop_keeps_the_data(own):
     assert status(own)["running"] is False
     assert "is running at 127.0.0.1:" in own.hpod("broker", "start", timeout=900).stdout
@@ -100,6 +101,7 @@ def test_the_service_restarts_a_killed_mongod(own):
     assert "mongod was killed by SIGKILL" in (own.home / "broker.log").read_text()
 
 
+@pytest.mark.slow
 def test_start_adopts_the_mongod_of_a_killed_service(own):
     own.hpod("broker", "start")
     before = status(own)

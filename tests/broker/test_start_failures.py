@@ -89,6 +89,7 @@ def test_a_folder_in_use_by_another_host_is_left_alone_until_that_falls_silent(o
     own.hpod("broker", "start")
 
 
+@pytest.mark.slow
 def test_data_that_does_not_go_with_the_credentials_is_refused(own):
     own.hpod("broker", "start")
     own.hpod("broker", "stop")

@@ -2,6 +2,8 @@ import contextlib
 
 import pytest
 
+pytest.register_assert_rewrite("tests.cluster.chaos")
+
 
 @pytest.fixture
 def machine(tmp_path):

@@ -56,6 +56,7 @@ def test_an_open_server_is_warned_of_remembered_and_left_running(own):
     assert status(own)["mongod_pid"]
 
 
+@pytest.mark.slow
 def test_a_server_that_does_not_answer_is_named_without_its_password(own):
     with held_port() as port:
         done = own.hpod("broker", "start", "--mongo-uri", f"mongodb://me:hunter2@127.0.0.1:{port}", code=3)
