@@ -30,3 +30,19 @@ def box(tmp_path, shared_broker):
     sandbox = _sandbox(tmp_path, shared_broker.home)
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture(scope="session")
+def brisk_broker(tmp_path_factory):
+    sandbox = _sandbox(tmp_path_factory.mktemp("brisk"))
+    sandbox.hpod("broker", "start", "--lease", "4s", timeout=900)
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture
+def brisk(tmp_path, brisk_broker):
+    """As `box`, on a broker whose lease is 4 s."""
+    sandbox = _sandbox(tmp_path, brisk_broker.home)
+    yield sandbox
+    sandbox.close()

@@ -9,6 +9,7 @@ from typing import Any
 from hpod.model.errors import InputError
 from hpod.model.names import flatten
 from hpod.model.values import plain
+from hpod.spec.limits import MAX_NESTING
 
 MOST_METRICS = 2000
 MOST_REPORT_BYTES = 1 << 20
@@ -21,6 +22,7 @@ def flat_metrics(metrics: Mapping[Any, Any], objectives: Collection[str]) -> dic
             break
     else:
         return dict(metrics)
+    _refuse_depth(metrics, MAX_NESTING)
     flat = {}
     for name, value in flatten(metrics, "/").items():
         try:
@@ -33,6 +35,14 @@ def flat_metrics(metrics: Mapping[Any, Any], objectives: Collection[str]) -> dic
             if value is not None and not isinstance(value, _NUMBERS):
                 raise InputError(f"The objective {name} must be one number, got {str(value)[:60]!r}.")
     return flat
+
+
+def _refuse_depth(value: Any, levels: int) -> None:
+    if isinstance(value, (Mapping, list, tuple)):
+        if not levels:
+            raise InputError(f"A report may be nested {MAX_NESTING} deep. Does it contain itself?")
+        for each in value.values() if isinstance(value, Mapping) else value:
+            _refuse_depth(each, levels - 1)
 
 
 class Expected:

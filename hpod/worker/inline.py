@@ -25,6 +25,8 @@ from hpod.worker.options import WorkerOptions
 from hpod.worker.scratch import Scratch
 from hpod.worker.supervisor import Supervisor
 
+_INTERRUPTED = End(Outcome.PREEMPTED, "it was interrupted")
+
 
 class _InlineLauncher:
     isolates = False
@@ -75,15 +77,14 @@ def serve_inline(options: WorkerOptions, done: Callable[[], bool]) -> None:
         finally:
             drain()
             while not serving.done():  # an attempt may have been handed over in the meantime
-                with contextlib.suppress(queue.Empty, EOFError, OSError):
-                    with contextlib.closing(launcher.calls.get(timeout=0.05)[1]) as channel:
-                        channel.send("end", End(Outcome.PREEMPTED, "it was interrupted"), (0, 0))
+                with contextlib.suppress(queue.Empty, OSError):
+                    launcher.calls.get(timeout=0.05)[1].send("end", _INTERRUPTED, (0, 0))
         serving.result()
 
 
 def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
     with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
-        end = End(Outcome.PREEMPTED, "it was interrupted")
+        end = _INTERRUPTED
         try:
             job = codec.structure(Job, (channel.receive() or [])[1])
             for descriptor in channel.take_files(2):  # the output stays on the terminal

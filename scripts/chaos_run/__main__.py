@@ -53,9 +53,9 @@ def main() -> int:
     print(", ".join(f"{kind}: {times}" for kind, times in sorted(faults.dealt.items())))
     for finding in findings:
         print(f"{finding.kind}: {finding.text}")
-    counts = Counter(each.kind for each in findings)
+    counts, took_s = Counter(each.kind for each in findings), time.monotonic() - began
     print(
-        f"{faults.dealt.total()} faults, {experiments * options.trials} trials, {time.monotonic() - began:.0f} s: "
+        f"{faults.dealt.total()} faults, {experiments * options.trials} trials, {took_s:.0f} s: "
         + ", ".join(f"{counts[kind]} {kind}" for kind in FINDINGS)
     )
     if findings:

@@ -1,0 +1,94 @@
+"""Many trials, many workers and many experiments: python -m benchmarks.scale trials|workers|experiments"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import statistics
+import time
+
+from benchmarks.bench import Bench, span_s, until
+from benchmarks.checkpoint import memory_mib
+from hpod.model.trial import Attempt
+
+SLEEP_S = 10
+
+
+def trials(bench: Bench, size: int) -> None:
+    bench.start("worker", "--cpu", "--workers", 2)
+    name = bench.submit("light", trials="unlimited", isolation="reuse")
+    experiment, store = bench.store.experiments.by_name(name).id, bench.store
+
+    def completed() -> int:
+        return store.journal.standing(experiment)[1].counts.get("completed", 0)
+
+    def operations() -> int:
+        counters = store.connection.read(lambda db: db.client.admin.command("serverStatus"))["network"]
+        return counters["numRequests"]
+
+    before = operations()
+    until(lambda: completed() >= size, 0.5)
+    print(f"requests to MongoDB per trial: {(operations() - before) / completed():.2f}")
+    bench.stop_workers()
+    driver = store.leases.driver(experiment).pid
+    print(f"the driver's peak memory: {memory_mib(driver, 'VmHWM'):.0f} MiB")
+    for command in (["status", name], ["trials", name, "--limit", 20]):
+        print(f"hpod {command[0]}: {statistics.median(_timed(bench, command) for _ in range(3)):.2f} s")
+
+    last, start = store.journal.standing(experiment)[0], time.perf_counter()
+    os.kill(driver, signal.SIGKILL)
+    until(lambda: store.journal.standing(experiment)[0] > last, 0.1)
+    print(f"from the driver's death to its successor's first round: {time.perf_counter() - start:.1f} s")
+    print(f"the successor's peak memory: {memory_mib(store.leases.driver(experiment).pid, 'VmHWM'):.0f} MiB")
+
+    attempts, window = bench.attempts(name), min(5000, size // 4)
+    early, late = (window / span_s(attempts[first : first + window]) for first in (1000, size - window))
+    print(f"trials/s from trial 1000: {early:.0f}; up to trial {size}: {late:.0f} ({late / early:.0%})")
+
+
+def workers(bench: Bench, size: int, experiments: int = 1) -> None:
+    """Real supervisors and real trial processes, 100 workers to a supervisor."""
+    keys = {"trials": "unlimited", "config": {"seconds": SLEEP_S}}
+    names = [bench.submit("light", "sleep", **keys) for _ in range(experiments)]
+    for _ in range(size // 100):
+        bench.start("worker", "--cpu", "--workers", 100)
+    time.sleep(3 * SLEEP_S)
+    start = time.time()
+    time.sleep(6 * SLEEP_S)
+    end = time.time()
+    time.sleep(1.5 * SLEEP_S)
+    shares = [sum(_sleeping_s(each, start, end) for each in bench.attempts(name)) for name in names]
+    print(f"{size} workers, {experiments} experiments: {sum(shares) / (size * (end - start)):.1%} busy")
+    if experiments > 1:
+        print(f"the least served got {min(shares) / max(shares):.0%} of what the most served did")
+
+
+def _sleeping_s(attempt: Attempt, start: float, end: float) -> float:
+    """Only the trial's own sleep counts as busy, not the start and end of its process."""
+    if attempt.outcome != "completed":
+        return 0
+    return max(0, min(attempt.started + SLEEP_S, end) - max(attempt.started, start))
+
+
+def _timed(bench: Bench, command: list[object]) -> float:
+    start = time.perf_counter()
+    bench.hpod(*command)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["trials", "workers", "experiments"])
+    parser.add_argument("--size", type=int, help="trials (default: 100000) or workers (default: 1000)")
+    options = parser.parse_args()
+    with Bench() as bench:
+        bench.hpod("broker", "start")
+        if options.what == "trials":
+            trials(bench, options.size or 100_000)
+        else:
+            workers(bench, options.size or 1000, 20 if options.what == "experiments" else 1)
+
+
+if __name__ == "__main__":
+    main()
