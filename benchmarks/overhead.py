@@ -72,9 +72,9 @@ def measure_hpod() -> Iterator[tuple[str, float]]:
         yield "fresh", 1000 / span_s(bench.attempts(_run(bench, "light", trials=1000)))
         yield "reuse", 5000 / span_s(bench.attempts(_run(bench, "light", trials=5000, isolation="reuse")))
         yield "torch", 2 * span_s(bench.attempts(_run(bench, "step", trials=40))) / 40
-        name = _run(bench, "light", "report", trials=1, config={"reports": 10_000})
+        name = _run(bench, "reports", trials=1, config={"reports": 10_000})
         yield "report", 1000 * bench.last_metrics(name)["mean_s"]
-        name = _run(bench, "light", "report", trials=1, config={"reports": 300}, scheduler="light:EveryStep")
+        name = _run(bench, "reports", trials=1, config={"reports": 300}, scheduler="reports:EveryStep")
         yield "rung", 1000 * bench.last_metrics(name)["mean_s"]
         bench.stop_workers()
 

@@ -15,6 +15,7 @@ import msgpack
 T = TypeVar("T")
 _Reader = Callable[[Any], Any]
 _BIG_INTEGER = 1
+_packers: list[Any] = []
 
 
 class MalformedError(ValueError):
@@ -22,11 +23,19 @@ class MalformedError(ValueError):
 
 
 def pack(value: object) -> bytes:
-    return typing.cast(bytes, msgpack.packb(value, default=_as_plain, unicode_errors="surrogatepass"))
+    # Making a packer costs more than packing a message, so they are kept, unless one's buffer has grown.
+    try:
+        packer = _packers.pop()
+    except IndexError:
+        packer = msgpack.Packer(default=_as_plain, unicode_errors="surrogatepass")
+    packed: bytes = packer.pack(value)
+    if len(packed) < 1 << 20:
+        _packers.append(packer)
+    return packed
 
 
 def _as_plain(value: object) -> object:
-    if dataclasses.is_dataclass(value):
+    if hasattr(type(value), "__dataclass_fields__"):
         return value.__dict__
     if isinstance(value, int):
         return msgpack.ExtType(_BIG_INTEGER, hex(value).encode())

@@ -10,7 +10,7 @@ import select
 import signal
 import sys
 
-from hpod.runtime import descendants, keeper
+from hpod.runtime import descendants, keeper, process
 from hpod.runtime.channel import Channel
 from hpod.runtime.signals import Signals
 
@@ -32,6 +32,7 @@ def serve(channel: Channel, libraries: list[str]) -> None:
         for module in _PRELOADS.get(library, ()):
             with contextlib.suppress(Exception):  # a trial that needs it will meet the same error
                 importlib.import_module(module)
+    process.warm_up()
     gc.freeze()
     keepers: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):

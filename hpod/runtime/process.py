@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
+import inspect
 import os
 import resource
 import signal
@@ -12,11 +13,19 @@ import sys
 from typing import NoReturn
 
 from hpod.model import codec
+from hpod.model.progress import Scoring
 from hpod.model.states import Outcome
 from hpod.runtime import running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.signals import Signals
+
+
+def warm_up() -> None:
+    """Do once, before any fork, what each trial's process would otherwise do at its first job."""
+    codec.decode(Job, codec.pack(Job(Scoring(()))))
+    inspect.signature(warm_up)
+    compile("def function(): pass", "", "exec")
 
 
 def main(channel: Channel) -> NoReturn:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import logging
+import os
 import signal
 import socket
 import time
@@ -31,7 +32,7 @@ from hpod.worker.execution import Execution
 from hpod.worker.launcher import Launcher, LaunchError, Processes
 from hpod.worker.output import Output
 from hpod.worker.saves import Save, Saves
-from hpod.worker.scratch import Scratch
+from hpod.worker.scratch import Scratch, remove, remove_if_small
 from hpod.worker.served import Served, Version
 from hpod.worker.spool import Spool
 
@@ -161,7 +162,7 @@ class Attempt:
 
     def _hear(self, message: list[Any]) -> None:
         if message[0] == "report":
-            self._put("reported", bytes(message[1]))
+            self._put("reported", bytes(message[1]), urgent=message[2] is not None)
             if message[2] is not None and self._halt is None:
                 self.waiting = (int(message[2]), time.monotonic())
                 if self.served.driver_is_silent or self._site.contact.away_since is not None:
@@ -201,13 +202,15 @@ class Attempt:
             Ended(ended, end.outcome, end.reason, end.traceback, errors, usage, self.shared, files, warnings)
         )
         reason = f": {end.reason}" if end.reason else ""
-        log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
-        await jobs.clear_away(self._site.contact, self._folders)
+        if failed or not self.served.claims:  # trials that are claimed ahead are too short to read about
+            log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
+        if not remove_if_small(str(self._folders.root)):
+            await self._site.contact.call(remove, self._folders.root)
         await self._site.spool.acknowledged()
 
     async def _keep_files(self) -> Blob | None:
         try:
-            if self._folders.files.is_dir() and any(self._folders.files.iterdir()):
+            if os.path.isdir(self._folders.files) and any(self._folders.files.iterdir()):
                 return await self._upload(self._folders.files, "files")
         except (HpodError, OSError) as error:
             self._warn(f"The files in trial.dir could not be stored: {error}")
@@ -233,11 +236,11 @@ class Attempt:
             self._post(Started(time.time(), worker, socket.gethostname(), tuple(map(str, devices)), pid))
 
     def _post(self, body: object) -> None:
-        self._put(kind_of(body), codec.pack(body))
+        # An end is what makes the driver order the next trial, unless that is in hand already.
+        urgent = self.work.solo if isinstance(body, Started) else not self.served.claims
+        self._put(kind_of(body), codec.pack(body), urgent)
 
-    def _put(self, kind: str, body: bytes) -> None:
-        work = self.work
-        self._site.spool.put(
-            Letter(self.served.id, work.trial, work.ticket, self._sequence, self.identity, kind, body)
-        )
+    def _put(self, kind: str, body: bytes, urgent: bool) -> None:
+        place = (self.served.id, self.work.trial, self.work.ticket, self._sequence)
+        self._site.spool.put(Letter(*place, self.identity, kind, body), urgent)
         self._sequence += 1

@@ -19,7 +19,7 @@ from hpod.model.names import build_config
 from hpod.runtime import state, workspace
 from hpod.runtime.job import Folders, Job
 from hpod.worker.contact import Contact
-from hpod.worker.scratch import Scratch, remove
+from hpod.worker.scratch import Scratch
 from hpod.worker.served import Version
 
 _ports_in_use: set[int] = set()
@@ -47,7 +47,7 @@ def unpack_code(contact: Contact, scratch: Scratch, version: Version) -> asyncio
 
 async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Work, folders: Folders) -> Path:
     """Fill the attempt's folder. Returns that of the code."""
-    code = await asyncio.shield(unpack_code(contact, scratch, version))
+    code = await unpack_code(contact, scratch, version)
     folders.root.mkdir()
     if work.checkpoint:
         await contact.transfer(contact.store.blobs.extract, work.checkpoint, folders.checkpoint)
@@ -57,10 +57,6 @@ async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Wo
     if version.settings.resources.distributed:
         await contact.transfer(workspace.lay_out, str(code), version.links, str(folders.work))
     return code
-
-
-async def clear_away(contact: Contact, folders: Folders) -> None:
-    await contact.call(remove, folders.root)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpod.devices.placement import Placement, place, process_count, why_never
+from hpod.model.codec import MalformedError
+from hpod.model.errors import BrokerError, HpodError
 from hpod.model.experiment import Experiment
 from hpod.model.messages import Joined, Left
 from hpod.model.states import ExperimentState
@@ -28,6 +30,7 @@ class Roster:
         self._site = site
         self._options = options
         self._served: dict[str, Served] = {}
+        self._unreadable: set[str] = set()
         self._joins = itertools.count(1)
         self._environ = dict(os.environ)
 
@@ -44,7 +47,14 @@ class Roster:
         for served in self:
             served.wanted = served.id in running
         for record in running.values():
-            await self._update(record, identity)
+            try:
+                await self._update(record, identity)
+            except BrokerError:
+                raise
+            except (HpodError, MalformedError) as error:  # the others must still be served
+                if record.id not in self._unreadable:
+                    self._unreadable.add(record.id)
+                    log.warning("%s cannot be served; does it need a newer hpod? %s", record.name, error)
 
     async def version(self, served: Served, number: int) -> Version:
         if number not in served.versions:
