@@ -94,7 +94,7 @@ export class Chart {
     loadPlotly().catch(() => null); // `render` tries again, and reports a failure
   }
 
-  /** `make()` gives `{ data, layout }`, or a sentence if there is nothing to draw. A new `subject` ends the zoom. */
+  /** `make()` gives `{ data, layout }`, or else a sentence to show. A new `subject` ends the zoom. */
   show(make, subject = "") {
     if (subject !== this.subject) this.zoom = {};
     Object.assign(this, { make, subject });

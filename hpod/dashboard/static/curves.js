@@ -32,7 +32,7 @@ export class Curves {
     return [...new Set(all.map((row) => row.number))];
   }
 
-  // One request at a time. A failure is left to the page's own request to report, and the next draw tries again.
+  // One request at a time. The page's own request reports a failure, and the next draw tries again.
   async fetch() {
     const query = { name: this.name, metric: this.metric, trials: this.wanted() };
     const basis = JSON.stringify([query, this.search.mark]);

@@ -24,7 +24,7 @@ export function h(name, attributes, ...children) {
   return element;
 }
 
-/** Makes `parent` hold these children, changing only what differs, so that focus and selected text survive. */
+/** Makes `parent` hold these children, changing only what differs: focus and selected text survive. */
 export function fill(parent, ...children) {
   const focused = document.activeElement;
   const nodes = present(children).map((each) =>

@@ -47,7 +47,8 @@ export function timelineFigure(rows) {
   const bars = rows.flatMap((row, y) => row.bars.map((bar) => ({ ...bar, y })));
   const describe = (bar) =>
     hover(
-      `${bar.experiment}, trial ${bar.trial}${bar.attempt > 1 ? `, attempt ${bar.attempt} from step ${bar.from_step}` : ""}`,
+      `${bar.experiment}, trial ${bar.trial}`,
+      bar.attempt > 1 && `attempt ${bar.attempt}, from step ${bar.from_step}`,
       `${bar.outcome.replaceAll("_", " ")}, ${duration(bar.ended - bar.started)}`,
       bar.reason,
       `${bar.worker}, ${bar.devices.length ? `GPU ${bar.devices.join(", ")}` : "CPU"}`,

@@ -1,0 +1,157 @@
+"""The page beside an experiment that is running, in Chromium."""
+
+import json
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.site import Site
+from tests.harness import ROOT, wait_for
+
+pytestmark = pytest.mark.slow
+
+TRAINING = """
+    import pathlib, time
+
+    def train(config, trial):
+        gate = pathlib.Path(config["gate"])
+        for step in trial.steps():
+            while step > int(gate.read_text() or 0):
+                time.sleep(0.05)
+            print("reached step", step, flush=True)
+            trial.report(loss=config["x"] + 1 / step)
+"""
+
+
+class Gated:
+    """An experiment whose trials go only as far as the test lets them."""
+
+    def __init__(self, box):
+        self.box, self.name, self._gate = box, f"live-{box.id}", box.folder / "gate"
+        self.allow(3)
+        box.write("train.py", TRAINING)
+        settings = {
+            "name": self.name,
+            "run": "train.py:train",
+            "minimize": "loss",
+            "trials": 3,
+            "pool": box.id,
+        }
+        settings |= {"max_steps": 50, "searcher": "random", "scheduler": "none"}
+        settings |= {"config": {"gate": str(self._gate)}, "space": {"x": "uniform(0, 1)"}}
+        box.hpod("submit", box.write("experiment.json", json.dumps(settings)))
+
+    def allow(self, step):
+        self._gate.write_text(str(step))
+
+    def worker(self, *options, env=None):
+        return self.box.start("worker", "--pool", self.box.id, *options, env=env)
+
+
+def state(page):
+    return page.locator(".heading .badge")
+
+
+def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
+    site, run = Site(box), Gated(box)
+    page = tab.open(site, f"/experiments/{run.name}")
+    expect(page.locator(".notice")).to_contain_text(f"no worker serves the pool {box.id}")
+    expect(page.locator("#progress")).to_contain_text("No trial has a score yet")
+    run.worker("--cpu", "--workers", 2)
+
+    def reached(step):
+        steps = "JSON.stringify(document.querySelector('#curves .plot').data?.map(t => t.x.at(-1)))"
+        wait_for(lambda: page.evaluate(steps) == f"[{step},{step}]", f"curves up to step {step}")
+
+    def ranges():
+        return [each.evaluate("p => [p.layout.xaxis.range, p.layout.yaxis.range]") for each in (curves, best)]
+
+    reached(3)
+    curves, best = tab.plot("curves"), tab.plot("progress")
+    tab.drag(curves, (0.3, 0.2), (0.6, 0.6))
+    best.press("+")
+    expect(page.get_by_role("button", name="Reset zoom")).to_have_count(2)
+    tick = page.get_by_label("Select trial 1")
+    tick.press("Space")
+    page.evaluate("scrollTo(0, 0)")
+    zoomed = ranges()
+    assert 1 < zoomed[0][0][0] < zoomed[0][0][1] < 3
+    run.allow(6)
+    reached(6)
+    assert ranges() == [[pytest.approx(axis) for axis in chart] for chart in zoomed]
+    expect(tick).to_be_checked()
+    expect(tick).to_be_focused()
+    curves.press("0")
+    wait_for(lambda: ranges()[0][0][1] >= 6, "the whole curves")
+
+    page.get_by_role("link", name="1", exact=True).click()
+    expect(page.locator(".log")).to_contain_text("reached step 6")
+    run.allow(7)
+    expect(page.locator(".log")).to_have_text("".join(f"reached step {each}\n" for each in range(1, 8)))
+    page.go_back()
+    expect(tick).to_be_checked()
+
+    page.get_by_role("button", name="Pause").press("Enter")
+    expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    expect(state(page)).to_have_text("paused")
+    page.get_by_role("button", name="Resume").click()
+    expect(state(page)).to_have_text("running")
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Keep it").click()
+    assert site.data("experiment", name=run.name)["summary"]["state"] == "running"
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Cancel experiment").click()
+    run.allow(10)
+    expect(state(page)).to_have_text("cancelled")
+
+    run.allow(50)
+    page.get_by_role("link", name="0", exact=True).click()
+    page.get_by_role("button", name="Retry").click()
+    page.get_by_role("button", name="Retry trial").click()
+    expect(state(page)).to_have_text("completed")
+    assert box.json("show", run.name, 0)["step"] == 50
+
+
+def test_an_empty_broker_a_viewer_a_lost_worker_and_an_outage(own, tab):
+    own.hpod("broker", "start", "--lease", "4s")
+    site = Site(own, "--broker", own.hpod("broker", "invite", "--role", "viewer").stdout.strip())
+    page = tab.open(site, "/")
+    expect(page.locator(".empty")).to_contain_text("No experiments yet")
+    run = Gated(own)
+    page.get_by_role("link", name=run.name).click()
+    expect(page.locator(".actions")).to_have_text("View only")
+    found = site.data("experiment", name=run.name)["summary"]["id"]
+    assert site.data("control", 403, "POST", name=run.name, id=found, action="cancel")["kind"] == "refused"
+    page.get_by_role("link", name="0", exact=True).click()
+    expect(page.locator(".notice")).to_contain_text("Waiting: no worker serves")
+
+    page.get_by_role("link", name="Fleet").click()
+    expect(page.locator("#machines")).to_contain_text("No worker is connected")
+    expect(page.locator("#queues td.number").nth(1)).to_have_text(re.compile(r"([1-3]) of \1"))
+    (own.folder / "nvml.json").write_text(json.dumps({"gpus": [{"used_gib": 4, "utilisation": 87}]}))
+    gpu = {"FAKE_NVML": str(own.folder / "nvml.json"), "PYTHONPATH": str(ROOT / "tests/fake_nvml")}
+    doomed = run.worker(env=gpu)
+    expect(page.locator(".device")).to_contain_text(re.compile(f"87%.*4 GiB of 16 GiB.*{run.name} / 0"))
+    timeline = tab.plot("timeline")
+    doomed.send(signal.SIGKILL)
+    expect(page.locator("#timeline .note")).to_contain_text("worker lost")
+    run.allow(50)
+    run.worker("--cpu", "--workers", 1)
+    expect(page.locator("#queues .badge")).to_have_text("completed")
+    page.get_by_label("Lanes").select_option("device")
+    expect(timeline.locator(".ytick")).to_have_text([re.compile("CPU$"), re.compile("GPU 0$")])
+    restarts, losses = timeline.evaluate("p => p.data.slice(1).map(t => [t.customdata, t.y])")
+    assert f"0 {run.name}" in restarts[0] and (f"0 {run.name}", 1) in zip(*losses, strict=True)
+    assert tab.problems == []
+
+    own.hpod("broker", "stop")
+    expect(page.locator("#trouble")).to_contain_text("The broker does not answer")
+    expect(page.locator("#queues")).to_contain_text(run.name)
+    own.hpod("broker", "start")
+    expect(page.locator("#pulse")).to_have_text("Live")
+    expect(page.locator("#trouble")).to_be_empty()
+    site.process.stop()
+    expect(page.locator("#trouble")).to_contain_text("The dashboard does not answer")
+    tab.excuse_failed_requests()
