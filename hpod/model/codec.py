@@ -36,7 +36,8 @@ def pack(value: object) -> bytes:
 
 def _as_plain(value: object) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
-        return value.__dict__
+        slots = getattr(value, "__slots__", None)
+        return value.__dict__ if slots is None else {name: getattr(value, name) for name in slots}
     if isinstance(value, int):
         return msgpack.ExtType(_BIG_INTEGER, hex(value).encode())
     raise TypeError(f"a {type(value).__name__} cannot be stored")

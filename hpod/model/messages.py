@@ -101,7 +101,7 @@ class Saved:
     best: bool  # it holds the state that the score comes from
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Usage:
     cpu_seconds: float | None = None
     peak_memory_bytes: int | None = None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hpod.spec.space import Space
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TrialView:
     """A trial at one moment. To a searcher, the repeats of a configuration are one trial with their mean."""
 

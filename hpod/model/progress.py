@@ -38,7 +38,7 @@ def finite(value: object) -> float | None:
     return float(value) if isinstance(value, int) and value.bit_length() < 1000 else None
 
 
-@dataclass
+@dataclass(slots=True)
 class Progress:
     """A checkpoint carries a copy, so that a trial that resumes counts no step twice."""
 
@@ -53,7 +53,7 @@ class Progress:
     recent: dict[str, list[float]] = field(default_factory=dict)
 
     def copy(self) -> Progress:
-        return Progress(**{name: copy.copy(value) for name, value in vars(self).items()})
+        return Progress(*(copy.copy(getattr(self, name)) for name in self.__slots__))
 
     def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring) -> bool:
         """Count one report. True if it is the one that the score now comes from."""

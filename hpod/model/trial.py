@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from hpod.model.states import MOVES, Outcome, TrialState
 _TAG_LENGTH = 100
 
 
-@dataclass
+@dataclass(slots=True)
 class Attempt:
     ticket: int
     supervisor: str
@@ -36,6 +37,10 @@ class Attempt:
     stderr: str = ""
     usage: Usage = field(default_factory=Usage)
     charged: bool = False  # it cost the trial a retry
+
+    def __post_init__(self) -> None:
+        # A driver holds every attempt of its experiment, and these are the same in thousands.
+        self.supervisor, self.worker, self.host = map(sys.intern, (self.supervisor, self.worker, self.host))
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Fate:
     reason: str
 
 
-@dataclass
+@dataclass(slots=True)
 class Trial:
     number: int
     point: int  # the configuration's number, which repeats share
@@ -137,7 +142,7 @@ class Trial:
             step=self.progress.step,
             losses=self.losses(objectives),
             rungs=self.rungs,
-            last=dict(self.progress.last),
+            last=self.progress.last if self.state.ended else dict(self.progress.last),
             feasible=self.feasible,
             discarded=self.discarded,
             seconds=self.seconds,

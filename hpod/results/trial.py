@@ -80,7 +80,7 @@ class TrialResult:
             "code": self._overview.edition(attempt.revision).code[:_CODE_DIGITS],
             "traceback": attempt.traceback,
             "stderr": attempt.stderr,
-            **vars(attempt.usage),
+            **dataclasses.asdict(attempt.usage),
         }
 
     def to_dict(self) -> dict[str, Any]:
