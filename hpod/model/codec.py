@@ -34,10 +34,15 @@ def pack(value: object) -> bytes:
     return packed
 
 
+def fields_of(record: object) -> dict[str, Any]:
+    """Of a dataclass, without copying what they hold."""
+    slots = getattr(record, "__slots__", None)
+    return vars(record) if slots is None else {name: getattr(record, name) for name in slots}
+
+
 def _as_plain(value: object) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
-        slots = getattr(value, "__slots__", None)
-        return value.__dict__ if slots is None else {name: getattr(value, name) for name in slots}
+        return fields_of(value)
     if isinstance(value, int):
         return msgpack.ExtType(_BIG_INTEGER, hex(value).encode())
     raise TypeError(f"a {type(value).__name__} cannot be stored")

@@ -39,7 +39,7 @@ def checkpoint_name(checkpoint: Checkpoint) -> str:
 
 
 def encode(record: object) -> str:
-    return json.dumps(record, default=vars)
+    return json.dumps(record, default=codec.fields_of)
 
 
 def decode_trial(text: str) -> Trial:
