@@ -152,7 +152,7 @@ export function parameterFigure(view, column) {
 /** `lines` have `x`, `y`, `name`, `color` and `width`, and `number` if a click should open that trial. */
 export function curvesFigure(lines, metric, rungs, logSteps = false) {
   const drawn = lines.filter((line) => line.y.some((value) => value !== null));
-  if (!drawn.length) return `No finite ${metric} has been reported yet.`;
+  if (!drawn.length) return `No finite ${metric} has been reported.`;
   const [first, last] = extent(drawn.flatMap((line) => [line.x[0], line.x.at(-1)]));
   const log = logSteps && first > 0;
   const marked = rungs.length > MOST_RUNGS ? [] : rungs;

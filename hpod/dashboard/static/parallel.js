@@ -138,7 +138,7 @@ export class Parallel {
           h(
             "span.name",
             { title: column.name, style: `max-width: ${Math.min(this.gap - 8, 2 * SIDE)}px` },
-            column.name,
+            h("bdi", null, column.name),
           ),
           shares &&
             h("div.brush", {

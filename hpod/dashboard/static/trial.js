@@ -49,7 +49,7 @@ export class TrialView {
       null,
       this.heading,
       this.tiles,
-      h("div.wide-narrow", null, this.curves.root, config.root),
+      h("div.wide-narrow.for-text", null, this.curves.root, config.root),
       card("attempts", "Attempts", this.attempts).root,
       this.log.card.root,
     );
