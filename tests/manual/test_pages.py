@@ -1,0 +1,71 @@
+"""The manual's links lead somewhere, its examples are valid, and the README's and the trials page's run."""
+
+import ast
+import re
+import shlex
+
+import click
+import pytest
+
+from hpod.cli.main import cli
+from tests.harness import ROOT
+
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "workers/README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda each: each.relative_to(ROOT).as_posix())
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [text for language, text in found if language in languages]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+@each_page
+def test_code_parses_and_commands_have_their_options(page):
+    for text in blocks(page, "python"):
+        ast.parse(text)
+    for line in (line for text in blocks(page, "", "sh") for line in text.splitlines()):
+        if line.startswith("hpod ") and "---" not in line:
+            command, words = cli, shlex.split(line, comments=True)[1:]
+            while isinstance(command, click.Group):
+                command = command.get_command(None, words.pop(0))
+                assert command, line
+            known = {option for each in command.params for option in each.opts}
+            assert {each.partition("=")[0] for each in words if each.startswith("--")} <= known, line
+
+
+@pytest.mark.slow
+def test_the_readmes_example(own):
+    readme = ROOT / "README.md"
+    for text in blocks(readme, "python", "yaml"):
+        own.write(text.splitlines()[0].removeprefix("# "), text)
+    for line in blocks(readme, "sh")[1].splitlines():
+        own.hpod(*shlex.split(line, comments=True)[1:], timeout=900)
+    assert own.json("best", "sine")["score"] < 0.1
+    assert (own.project / "winner/model.pt").exists()
+
+
+@pytest.mark.slow
+def test_the_example_of_a_trial_and_that_of_a_run_from_python(box):
+    box.write("train.py", blocks(ROOT / "docs/trials.md", "python")[0])
+    box.write(f"{box.id}.yaml", "{run: 'train.py:train', minimize: loss, max_steps: 30, space: {lr: [0.2]}}")
+    box.hpod("run", f"{box.id}.yaml")
+    assert box.json("best", box.id)["score"] < 1e-3
+    box.write("script.py", blocks(ROOT / "docs/commands.md", "python")[0])
+    assert box.python("script.py").stdout.startswith("{'lr': ")
