@@ -14,7 +14,7 @@ def copy_example(box, name):
 def run(box, *sets, workers=1):
     """Run the project's experiment with these `--set`s, and return its trials with their histories."""
     box.env["OMP_NUM_THREADS"] = "1"  # on a busy machine several threads mostly wait for each other
-    options = [word for each in sets for word in ("--set", each)]
+    options = [word for each in ("seed=1", *sets) for word in ("--set", each)]
     box.hpod("run", "experiment.yaml", "--name", box.id, "--cpu", "--workers", workers, *options)
     results = hpod.load(box.project / "hpod-results" / box.id)
     return [each.to_dict() | {"history": each.history()} for each in results.trials]

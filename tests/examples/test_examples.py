@@ -60,9 +60,7 @@ def test_the_building_blocks_resume_exactly(box):
 
 def test_cartpole_with_pbt(box):
     copy_example(box, "cartpole")
-    trials = run(
-        box, "max_steps=6", "trials=4", "scheduler.interval=2", "config.episodes=2", "seed=1", workers=2
-    )
+    trials = run(box, "max_steps=6", "trials=4", "scheduler.interval=2", "config.episodes=2", workers=2)
     assert [(each["state"], each["step"]) for each in trials] == [("completed", 6)] * 4
     assert any(change["parent"] is not None for each in trials for change in each["schedule"])
     assert all(each["last"]["lr"] == each["params"]["lr"] for each in trials)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.examples.projects import copy_example, outcomes, run
+from tests.harness import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -183,9 +184,9 @@ def test_the_trainers_other_rhythms_and_its_refusals(box):
     assert "Set eval_strategy" in never["reason"] and 'save_strategy="best"' in best["reason"]
 
 
-@pytest.mark.parametrize("example", ["lightning_module", "huggingface"])
-def test_the_script_still_runs_alone(own, example):
-    copy_example(own, example)
-    done = own.python("train.py", env={"HF_HUB_OFFLINE": "1"})
-    assert "max_epochs=9` reached" in done.stderr or "'epoch': '9'" in done.stdout.replace("9.0", "'9'")
+def test_the_scripts_still_run_alone(own):
+    script = "import runpy, sys\nfor each in sys.argv[1:]: runpy.run_path(each, run_name='__main__')"
+    examples = [ROOT / "examples" / name / "train.py" for name in ("lightning_module", "huggingface")]
+    done = own.python("-c", script, *examples, env={"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"})
+    assert "max_epochs=9` reached" in done.stderr and done.stdout.count("'eval_loss'") == 9
     assert not list(own.project.glob("output/checkpoint-*"))
