@@ -29,7 +29,7 @@ class Client:
         self._store = store
         self._tend = tend
         # Experiments and results outlive their client, so the connection lasts as long as any of them.
-        weakref.finalize(store, store.connection.close).atexit = False
+        weakref.finalize(store, store.connection.close)
         store.settings()
 
     def submit(

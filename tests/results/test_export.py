@@ -181,5 +181,6 @@ def test_following_appends_and_ends_as_a_single_export_would(box):
     assert logs.output == "".join(f"[0] step {step}\n" for step in range(1, 5))
 
     box.hpod("export", box.id, box.folder / "once")
+    (box.folder / "once" / "report.html").unlink()  # it says when it was written
     for path in filter(lambda each: each.is_file(), (box.folder / "once").rglob("*")):
         assert path.read_bytes() == (followed / path.relative_to(box.folder / "once")).read_bytes(), path
