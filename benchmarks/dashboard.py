@@ -63,21 +63,29 @@ SORT = """async () => {
 }"""
 
 
-def visit(browser, address):
+def visit(browser, address, from_list=False):
     """In a new profile, so that nothing is in the browser's cache."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        page = context.new_page()
+        page, began = context.new_page(), 0
         page.add_init_script(WATCH + "".join(f"watch({n!r}, () => {test});" for n, test in STAGES.items()))
-        page.goto(f"{address}#/experiments/many", wait_until="commit")
-        while len(reached := page.evaluate("window.reached ?? {}")) < len(STAGES):
-            if page.evaluate("performance.now()") > 60_000:
-                sys.exit(f"The page did not become usable: {page.inner_text('body')[:500]}")
-            time.sleep(0.2)
-        return {**{name: reached[name] for name in STAGES}, "sorting by a column": page.evaluate(SORT)}
+        page.goto(f"{address}#/{'' if from_list else 'experiments/many'}", wait_until="commit")
+        if from_list:
+            wait_for(page, "Boolean(window.Plotly)")
+            began = page.evaluate("document.querySelector('td a').click(), performance.now() / 1000")
+        wait_for(page, f"Object.keys(window.reached ?? {{}}).length === {len(STAGES)}")
+        times = {name: page.evaluate("reached")[name] - began for name in STAGES}
+        return {**times, "sorting by a column": page.evaluate(SORT)}
+
+
+def wait_for(page, condition):
+    while not page.evaluate(condition):
+        if page.evaluate("performance.now()") > 60_000:
+            sys.exit(f"The page did not become usable: {page.inner_text('body')[:500]}")
+        time.sleep(0.2)
 
 
 def measure(hpod, env, runs):
-    first, later = [], []
+    first, later, clicked = [], [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
@@ -90,9 +98,10 @@ def measure(hpod, env, runs):
                     address = server.stdout.readline().strip()
                     first.append(visit(browser, address))
                     later.append(visit(browser, address))
+                    clicked.append(visit(browser, address, from_list=True))
                 finally:
                     server.terminate()
-    return {"first visit to a new dashboard": first, "later visit": later}
+    return {"a link, as the dashboard starts": first, "a link, later": later, "a click in the list": clicked}
 
 
 def main():

@@ -64,7 +64,7 @@ def _gather(views: Views, name: str) -> Data:
     numbers = _detailed(experiment["rows"], experiment["front"])
     trials = {number: views.trial(name, number) for number in numbers}
     logs = {number: views.log(name, number, OutputCursor(), _LOG_BYTES) for number in numbers}
-    fleet = views.fleet(name) | {"supervisors": []}
+    fleet: Data = views.fleet(name) | {"supervisors": []}
     return {"written": time.time(), "experiment": experiment, "trials": trials, "logs": logs, "fleet": fleet}
 
 

@@ -7,6 +7,7 @@ import gc
 import ipaddress
 import secrets
 import socket
+import threading
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -41,9 +42,9 @@ def serve(
                 HpodWarning,
                 stacklevel=2,
             )
-        token = secrets.token_urlsafe(24)
+        token, views = secrets.token_urlsafe(24), Views(client)
         config = uvicorn.Config(
-            make_app(Views(client), token, names),
+            make_app(views, token, names),
             log_level="error",
             access_log=False,  # it would hold the token
             proxy_headers=False,
@@ -54,6 +55,7 @@ def serve(
         )
         shown = socket.gethostname() if address.is_unspecified else f"[{host}]" if ":" in host else host
         gc.set_threshold(50_000)  # reading 10,000 trials would otherwise set off several full collections
+        threading.Thread(target=views.warm_up, daemon=True).start()
         announce(f"http://{shown}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import dataclasses
+import functools
 import heapq
 import json
 import threading
@@ -23,6 +24,7 @@ from hpod.dashboard.importance import importances
 from hpod.dashboard.ledger import Ledger
 from hpod.dashboard.reasons import reasons
 from hpod.dashboard.rows import cell
+from hpod.model.errors import HpodError
 from hpod.model.states import ExperimentState
 from hpod.results import ranking
 from hpod.results.formats import strict
@@ -63,6 +65,13 @@ class Views:
         with ledger.lock:
             ledger.refresh()
             yield ledger
+
+    def warm_up(self) -> None:
+        """Read the newest experiment, the likeliest to be opened. An error is left for a page to meet."""
+        with contextlib.suppress(HpodError):
+            for newest in self._client.experiments()[-1:]:
+                with self._fresh(newest) as ledger:
+                    ledger.derived("analysis", functools.partial(_analysis, ledger))
 
     def experiments(self) -> Data:
         """Newest first. One that has ended is read again only if its journal has grown."""

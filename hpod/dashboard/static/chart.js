@@ -38,7 +38,7 @@ export const hover = (...lines) =>
 
 const nextPaint = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
-// Only a view with charts pays for it, and does so while its data is on the way.
+// Running it blocks the page for up to a second, so it comes after a view has been painted.
 function loadPlotly() {
   library ??= new Promise((resolve, reject) => {
     if (window.Plotly) return resolve();
@@ -53,6 +53,12 @@ function loadPlotly() {
   });
   return library;
 }
+
+/** For a view without charts, while it is being read. A failure is met again by the first chart. */
+export const prepareCharts = () =>
+  nextPaint()
+    .then(loadPlotly)
+    .catch(() => null);
 
 export const chartsDrawn = () => queue;
 
@@ -91,7 +97,6 @@ export class Chart {
     this.observers = [new IntersectionObserver(onScreen), new ResizeObserver(() => this.schedule())];
     this.observers.forEach((each) => each.observe(this.root));
     open.add(this);
-    loadPlotly().catch(() => null); // `render` tries again, and reports a failure
   }
 
   /** `make()` gives `{ data, layout }`, or else a sentence to show. A new `subject` ends the zoom. */

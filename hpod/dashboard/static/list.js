@@ -2,6 +2,7 @@
 
 import { experimentLink, trialLink } from "./address.js";
 import { get } from "./api.js";
+import { prepareCharts } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { duration, moment, number, sentence } from "./format.js";
 import { badge, empty, endedOfBudget, progressBar, prose, table } from "./parts.js";
@@ -61,6 +62,7 @@ export class ListView {
   }
 
   draw() {
+    if (this.experiments.length) prepareCharts();
     const advice =
       "`hpod init` writes an example, and `hpod run experiment.yaml` starts it. It will appear here.";
     fill(
