@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,11 +38,21 @@ class Job:
     ranks: int | None = None  # None: not distributed
     env: dict[str, str] = field(default_factory=dict)
     preload: tuple[str, ...] = ()
-    resident: str | None = None  # where a reused process keeps the code that it imports
+    resident: str | None = None  # the folder of a reused process
+
+    @property
+    def work(self) -> str:
+        """The working directory."""
+        return os.path.join(self.resident or self.folder, "work")
+
+    @property
+    def imported(self) -> str:
+        """Where the code is imported from. A reused process has a copy that outlasts its trials' changes."""
+        return os.path.join(self.resident, "code") if self.resident else self.work
 
 
 class Folders:
-    """Inside an attempt's folder."""
+    """Inside an attempt's folder, which is made only when something is put there."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)

@@ -17,7 +17,7 @@ from hpod.model.progress import Scoring
 from hpod.model.states import Outcome
 from hpod.runtime import running, workspace
 from hpod.runtime.channel import Channel
-from hpod.runtime.job import Folders, Job
+from hpod.runtime.job import Job
 from hpod.runtime.signals import Signals
 
 
@@ -34,10 +34,10 @@ def main(channel: Channel) -> NoReturn:
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    pid = os.getpid()
+    pid, reused = os.getpid(), workspace.Reused()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            job = _next_job(channel)
+            job = _next_job(channel, reused)
             before = _cpu_seconds()
             end = running.attempt(job, channel, signals)
             if os.getpid() != pid:  # a child that the trial forked has returned from it too
@@ -55,17 +55,19 @@ def main(channel: Channel) -> NoReturn:
     os._exit(0)
 
 
-def _next_job(channel: Channel) -> Job:
+def _next_job(channel: Channel, reused: workspace.Reused) -> Job:
     while (message := channel.receive()) is None or message[0] != "job":
         pass  # verdicts that came too late for the last attempt
     for descriptor, standard in zip(channel.take_files(2), (1, 2), strict=True):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     job = codec.structure(Job, message[1])
-    if job.resident and not os.path.isdir(job.resident):
-        workspace.lay_out(job.code, job.links, job.resident)
-    if job.ranks is None:  # the ranks of one attempt share a directory, which their supervisor has made
-        workspace.lay_out(job.code, job.links, str(Folders(job.folder).work))
+    if job.resident:
+        if not os.path.isdir(job.imported):
+            workspace.lay_out(job.code, job.links, job.imported)
+        reused.lay_out(job.code, job.links, job.work)
+    elif job.ranks is None:  # the ranks of one attempt share a directory, which their supervisor has made
+        workspace.lay_out(job.code, job.links, job.work)
     return job
 
 

@@ -17,7 +17,7 @@ from hpod.model.states import Outcome
 from hpod.runtime import distributed, randomness, trainable, trial, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
-from hpod.runtime.job import Folders, Job
+from hpod.runtime.job import Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.session import Follower, Session
 from hpod.runtime.signals import Signals
@@ -25,7 +25,7 @@ from hpod.runtime.signals import Signals
 
 def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
-    work = str(Folders(job.folder).work)
+    work = job.work
     os.environ.update(job.env)
     os.chdir(work)
     os.environ["PWD"] = work
@@ -82,7 +82,7 @@ def _call(session: Session, signals: Signals | None) -> End:
 
 def _load(job: Job) -> Any:
     assert job.run is not None
-    root, module = job.resident or os.getcwd(), job.run.rpartition(":")[0]
+    root, module = job.imported, job.run.rpartition(":")[0]
     folders = [root]
     if module.endswith(".py"):  # as when it is run as a script, its neighbours can be imported
         folders.append(os.path.dirname(os.path.join(root, module)))

@@ -49,7 +49,7 @@ class State:
         return bool(self._objects) or (self.uses_folder and any(self._folders.checkpoint.iterdir()))
 
     def folder(self) -> Path:
-        self._folders.checkpoint.mkdir(exist_ok=True)
+        self._folders.checkpoint.mkdir(parents=True, exist_ok=True)
         self.uses_folder = True
         return self._folders.checkpoint
 

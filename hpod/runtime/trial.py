@@ -67,7 +67,7 @@ class Trial:
     def dir(self) -> Path:
         """Files written here are kept with the trial, and exported."""
         folder = self._folders().files
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     @property

@@ -32,7 +32,7 @@ from hpod.worker.execution import Execution
 from hpod.worker.launcher import Launcher, LaunchError, Processes
 from hpod.worker.output import Output
 from hpod.worker.saves import Save, Saves
-from hpod.worker.scratch import Scratch, remove, remove_if_small
+from hpod.worker.scratch import Scratch, remove
 from hpod.worker.served import Served, Version
 from hpod.worker.spool import Spool
 
@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 
 DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
+_WORTH_A_LINE_S = 0.1  # quicker trials come too fast to read about
 _DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
 _CANCELLED = End(Outcome.CANCELLED)
 
@@ -202,9 +203,9 @@ class Attempt:
             Ended(ended, end.outcome, end.reason, end.traceback, errors, usage, self.shared, files, warnings)
         )
         reason = f": {end.reason}" if end.reason else ""
-        if failed or not self.served.claims:  # trials that are claimed ahead are too short to read about
+        if failed or not self.served.claims or time.monotonic() - self.began > _WORTH_A_LINE_S:
             log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
-        if not remove_if_small(str(self._folders.root)):
+        if os.path.lexists(self._folders.root):
             await self._site.contact.call(remove, self._folders.root)
         await self._site.spool.acknowledged()
 

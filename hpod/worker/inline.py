@@ -17,7 +17,7 @@ from hpod.model.states import Outcome
 from hpod.runtime import running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import End
-from hpod.runtime.job import Folders, Job
+from hpod.runtime.job import Job
 from hpod.store.home import locator
 from hpod.store.store import Store
 from hpod.worker.launcher import Processes, Recipe
@@ -90,7 +90,7 @@ def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
             for descriptor in channel.take_files(2):  # the output stays on the terminal
                 os.close(descriptor)
             if job.ranks is None:
-                workspace.lay_out(job.code, job.links, str(Folders(job.folder).work))
+                workspace.lay_out(job.code, job.links, job.work)
             with _put_back_afterwards(job.folder):
                 os.environ.update(recipe.env)
                 end = running.attempt(job, channel, None)

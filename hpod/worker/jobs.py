@@ -48,7 +48,8 @@ def unpack_code(contact: Contact, scratch: Scratch, version: Version) -> asyncio
 async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Work, folders: Folders) -> Path:
     """Fill the attempt's folder. Returns that of the code."""
     code = await unpack_code(contact, scratch, version)
-    folders.root.mkdir()
+    if work.checkpoint or work.files:
+        folders.root.mkdir()
     if work.checkpoint:
         await contact.transfer(contact.store.blobs.extract, work.checkpoint, folders.checkpoint)
         state.set_apart(folders)

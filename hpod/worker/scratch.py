@@ -63,24 +63,3 @@ class Scratch:
 
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def remove_if_small(folder: str, most_entries: int = 12) -> bool:
-    """For a folder that takes less to remove than to hand to a thread. False if some of it is left."""
-    try:
-        folders = [folder]
-        for each in folders:
-            with os.scandir(each) as entries:
-                for entry in entries:
-                    most_entries -= 1
-                    if most_entries < 0 or entry.stat(follow_symlinks=False).st_size > 1 << 20:
-                        return False
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
-                    else:
-                        os.unlink(entry.path)
-        for each in reversed(folders):
-            os.rmdir(each)
-    except OSError:
-        return False
-    return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -25,6 +26,7 @@ def serve(options: WorkerOptions, layout: Layout, lifeline: int | None = None) -
     with contextlib.suppress(ValueError, OSError):  # each running trial takes a few descriptors
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
+    gc.set_threshold(20_000)  # attempts are freed by counting, and a collection holds up every worker
     with Store.at(locator(options.broker)) as store, Scratch(os.environ) as scratch:
         return asyncio.run(
             _serve(Supervisor(store, options, layout, scratch, ForkLauncher(scratch)), lifeline)
