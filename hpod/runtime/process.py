@@ -5,35 +5,44 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
+import importlib.util
 import inspect
 import os
 import resource
 import signal
+import socket
 import sys
 from typing import NoReturn
 
 from hpod.model import codec
-from hpod.model.progress import Scoring
+from hpod.model.progress import Objective, Scoring
 from hpod.model.states import Outcome
 from hpod.runtime import running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.job import Job
+from hpod.runtime.leader import Leader
 from hpod.runtime.signals import Signals
 
 
 def warm_up() -> None:
-    """Do once, before any fork, what each trial's process would otherwise do at its first job."""
-    codec.decode(Job, codec.pack(Job(Scoring(()))))
+    """Rehearse a job's start. Before any fork that fills caches, and after one it takes the page faults."""
+    job = codec.decode(Job, codec.pack(Job(Scoring((Objective("loss"),)))))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        Leader(job, Channel(ours), None).report_returned(0.0)
+    importlib.util.find_spec("_hpod_absent")
     inspect.signature(warm_up)
     compile("def function(): pass", "", "exec")
 
 
-def main(channel: Channel) -> NoReturn:
+def main(channel: Channel, ahead: bool) -> NoReturn:
     signals = Signals(signal.SIGTERM)
     os.register_at_fork(after_in_child=signals.close)
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    if ahead:
+        warm_up()
     pid, reused = os.getpid(), workspace.Reused()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

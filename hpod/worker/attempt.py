@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 
 DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
-_WORTH_A_LINE_S = 0.1  # quicker trials come too fast to read about
+_QUICK_S = 0.1  # such trials come too fast to read about, and leave no time to fork ahead in
+_SHORT_S = 2.0  # longer trials do not notice a fork
 _DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
 _CANCELLED = End(Outcome.CANCELLED)
 
@@ -140,6 +141,8 @@ class Attempt:
         if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
             reuse = (self.served.id, self._version.number, self.placement.devices, recipe)
         self._processes = processes = await site.launcher.start(recipe, ranks, reuse)
+        if not reuse and ranks == 1 and _QUICK_S < (self.served.attempt_s or _SHORT_S) <= _SHORT_S:
+            site.launcher.fork_ahead(recipe)
         try:
             if self._called_off:
                 return self._called_off, Usage()
@@ -203,7 +206,7 @@ class Attempt:
             Ended(ended, end.outcome, end.reason, end.traceback, errors, usage, self.shared, files, warnings)
         )
         reason = f": {end.reason}" if end.reason else ""
-        if failed or not self.served.claims or time.monotonic() - self.began > _WORTH_A_LINE_S:
+        if failed or not self.served.claims or time.monotonic() - self.began > _QUICK_S:
             log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
         if os.path.lexists(self._folders.root):
             await self._site.contact.call(remove, self._folders.root)

@@ -37,6 +37,9 @@ class _InlineLauncher:
     def warm(self, recipe: Recipe) -> None:
         pass
 
+    def fork_ahead(self, recipe: Recipe) -> None:
+        pass
+
     async def start(self, recipe: Recipe, ranks: int, reuse: Hashable | None) -> Processes:
         ours, theirs = socket.socketpair()
         processes = Processes(pids=[os.getpid()])

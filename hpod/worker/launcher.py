@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import signal
 import socket
 import subprocess
@@ -20,6 +21,8 @@ from hpod.worker.scratch import Scratch, remove
 
 _SERVER_IDLE_S = 60.0
 _RESIDENT_IDLE_S = 5.0
+_SPARE_DELAY_S = 0.05
+_MOST_SPARES = 16
 
 
 class LaunchError(HpodError):
@@ -60,6 +63,9 @@ class Launcher(Protocol):
     def warm(self, recipe: Recipe) -> None:
         """Get ready for trials that will soon come."""
 
+    def fork_ahead(self, recipe: Recipe) -> None:
+        """Have a fresh process waiting for the next trial."""
+
     async def start(self, recipe: Recipe, ranks: int, reuse: Hashable | None) -> Processes:
         """An idle process that was released under the same `reuse` is taken instead of a new one."""
 
@@ -79,12 +85,12 @@ class _Keeper:
         self._forked: asyncio.Future[None] | None = None
         self._living = 0
 
-    async def fork(self, ranks: int) -> Processes:
+    async def fork(self, ranks: int, ahead: bool = False) -> Processes:
         self._processes = processes = Processes()
         processes.signal = lambda number: self.link.offer("signal", number) if processes.alive else None
         self._forked, self._living = asyncio.get_running_loop().create_future(), ranks
         pairs = [socket.socketpair() for _ in range(ranks)]
-        self.link.send("fork", ranks, files=[theirs.fileno() for _, theirs in pairs])
+        self.link.send("fork", ranks, ahead, files=[theirs.fileno() for _, theirs in pairs])
         for rank, (ours, theirs) in enumerate(pairs):
             processes.connect(rank, ours)
             theirs.close()
@@ -120,6 +126,7 @@ class _Server:
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.idle: list[_Keeper] = []
         self.keepers: list[_Keeper] = []
+        self.spares: list[Processes] = []  # forked ahead, and not yet given a job
         self.used = time.monotonic()
         self._answered = asyncio.Event()
         self._log = folder / "log"
@@ -138,7 +145,7 @@ class _Server:
             )
         self.link = Link(ours, lambda message: self._answered.set())
 
-    async def keeper(self) -> _Keeper:
+    async def _keeper(self) -> _Keeper:
         self.used = time.monotonic()
         await self._answered.wait()
         self.keepers = [each for each in self.keepers if not each.link.closed]
@@ -154,6 +161,24 @@ class _Server:
             self.link.send("keeper", files=[theirs.fileno()])
         self.keepers.append(_Keeper(self, ours))
         return self.keepers[-1]
+
+    async def fork(self, ranks: int) -> Processes:
+        while ranks == 1 and self.spares:
+            if (spare := self.spares.pop(0)).alive:
+                self.used = time.monotonic()
+                return spare
+        return await (await self._keeper()).fork(ranks)
+
+    async def fork_spare(self) -> None:
+        """After a moment, so as not to compete with the trials that are starting."""
+        await asyncio.sleep(_SPARE_DELAY_S)
+        if len(self.spares) < _MOST_SPARES and not self.link.closed:
+            with contextlib.suppress(LaunchError, OSError):  # the trial that needs it will meet the same
+                self.spares.append(await (await self._keeper()).fork(1, ahead=True))
+
+    def end_spares(self) -> None:
+        while self.spares:
+            self.spares.pop().signal(signal.SIGKILL)
 
     @property
     def busy(self) -> bool:
@@ -175,12 +200,21 @@ class ForkLauncher:
         self._servers: dict[Recipe, _Server] = {}
         self._retired: list[_Server] = []
         self._residents: list[tuple[Hashable, float, Processes]] = []
+        self._forking: set[asyncio.Future[None]] = set()
 
     def warm(self, recipe: Recipe) -> None:
         server = self._servers.get(recipe)
         if server is None or server.link.closed:
-            self._retired += [server] if server else []
+            if server:
+                server.end_spares()
+                self._retired.append(server)
             self._servers[recipe] = _Server(recipe, self._scratch.new_path("server"))
+
+    def fork_ahead(self, recipe: Recipe) -> None:
+        if server := self._servers.get(recipe):
+            task = asyncio.ensure_future(server.fork_spare())
+            self._forking.add(task)
+            task.add_done_callback(self._forking.discard)
 
     async def start(self, recipe: Recipe, ranks: int, reuse: Hashable | None) -> Processes:
         for entry in reversed(self._residents):
@@ -189,7 +223,7 @@ class ForkLauncher:
                 return entry[2]
         self._evict(idle_s=0)  # they may hold the memory of the devices that this trial is getting
         self.warm(recipe)
-        processes = await (await self._servers[recipe].keeper()).fork(ranks)
+        processes = await self._servers[recipe].fork(ranks)
         if not processes.pids:
             raise LaunchError(None)
         processes.resident = None if reuse is None else self._scratch.new_path("resident")
@@ -204,6 +238,9 @@ class ForkLauncher:
 
     def trim(self, wanted: bool) -> None:
         self._evict(_RESIDENT_IDLE_S)
+        for server in self._servers.values():
+            if time.monotonic() - server.used > _RESIDENT_IDLE_S:
+                server.end_spares()
         newest = max(self._servers.values(), key=lambda each: each.used, default=None)
         for recipe, server in list(self._servers.items()):
             if time.monotonic() - server.used > _SERVER_IDLE_S and not (
@@ -217,6 +254,8 @@ class ForkLauncher:
 
     async def close(self) -> None:
         servers, deadline = [*self._servers.values(), *self._retired], time.monotonic() + 5
+        for task in self._forking:
+            task.cancel()
         for server in servers:
             server.close()
         while any(each.process.poll() is None for each in servers) and time.monotonic() < deadline:
