@@ -42,13 +42,13 @@ class _Keeper:
             self._signals.terminated()
             while message := self._channel.receive(0):
                 if message[0] == "fork":
-                    self._fork(self._channel.take_files(message[1]), ahead=message[2])
+                    self._fork(self._channel.take_files(message[1]), warm=message[2])
                 else:
                     for pid in self._ranks:
                         descendants.signal_tree(pid, message[1])
             self._reap()
 
-    def _fork(self, descriptors: list[int], ahead: bool) -> None:
+    def _fork(self, descriptors: list[int], warm: bool) -> None:
         self._signals.forget()
         keeper = os.getpid()
         while descriptors:
@@ -61,7 +61,7 @@ class _Keeper:
                     self._channel.close()
                     for other in descriptors:
                         os.close(other)
-                    process.main(Channel.of(own), ahead)
+                    process.main(Channel.of(own), warm)
                 finally:
                     os._exit(1)
             self._ranks[pid] = len(self._ranks)

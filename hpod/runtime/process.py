@@ -35,13 +35,13 @@ def warm_up() -> None:
     compile("def function(): pass", "", "exec")
 
 
-def main(channel: Channel, ahead: bool) -> NoReturn:
+def main(channel: Channel, warm: bool) -> NoReturn:
     signals = Signals(signal.SIGTERM)
     os.register_at_fork(after_in_child=signals.close)
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    if ahead:
+    if warm:
         warm_up()
     pid, reused = os.getpid(), workspace.Reused()
     with contextlib.suppress(EOFError, ConnectionError):

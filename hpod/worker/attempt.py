@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
-_QUICK_S = 0.1  # such trials come too fast to read about, and leave no time to fork ahead in
+_QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
 _DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
 _CANCELLED = End(Outcome.CANCELLED)
@@ -141,8 +141,8 @@ class Attempt:
         if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
             reuse = (self.served.id, self._version.number, self.placement.devices, recipe)
         self._processes = processes = await site.launcher.start(recipe, ranks, reuse)
-        if not reuse and ranks == 1 and _QUICK_S < (self.served.attempt_s or _SHORT_S) <= _SHORT_S:
-            site.launcher.fork_ahead(recipe)
+        if not reuse and ranks == 1 and (expected_s := self.served.attempt_s or _SHORT_S) <= _SHORT_S:
+            site.launcher.fork_ahead(recipe, expected_s)
         try:
             if self._called_off:
                 return self._called_off, Usage()

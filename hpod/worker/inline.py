@@ -37,7 +37,7 @@ class _InlineLauncher:
     def warm(self, recipe: Recipe) -> None:
         pass
 
-    def fork_ahead(self, recipe: Recipe) -> None:
+    def fork_ahead(self, recipe: Recipe, within_s: float) -> None:
         pass
 
     async def start(self, recipe: Recipe, ranks: int, reuse: Hashable | None) -> Processes:

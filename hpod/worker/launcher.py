@@ -63,8 +63,8 @@ class Launcher(Protocol):
     def warm(self, recipe: Recipe) -> None:
         """Get ready for trials that will soon come."""
 
-    def fork_ahead(self, recipe: Recipe) -> None:
-        """Have a fresh process waiting for the next trial."""
+    def fork_ahead(self, recipe: Recipe, within_s: float) -> None:
+        """Have a fresh process waiting for the next trial, which is expected `within_s`."""
 
     async def start(self, recipe: Recipe, ranks: int, reuse: Hashable | None) -> Processes:
         """An idle process that was released under the same `reuse` is taken instead of a new one."""
@@ -85,12 +85,12 @@ class _Keeper:
         self._forked: asyncio.Future[None] | None = None
         self._living = 0
 
-    async def fork(self, ranks: int, ahead: bool = False) -> Processes:
+    async def fork(self, ranks: int, warm: bool = False) -> Processes:
         self._processes = processes = Processes()
         processes.signal = lambda number: self.link.offer("signal", number) if processes.alive else None
         self._forked, self._living = asyncio.get_running_loop().create_future(), ranks
         pairs = [socket.socketpair() for _ in range(ranks)]
-        self.link.send("fork", ranks, ahead, files=[theirs.fileno() for _, theirs in pairs])
+        self.link.send("fork", ranks, warm, files=[theirs.fileno() for _, theirs in pairs])
         for rank, (ours, theirs) in enumerate(pairs):
             processes.connect(rank, ours)
             theirs.close()
@@ -169,12 +169,12 @@ class _Server:
                 return spare
         return await (await self._keeper()).fork(ranks)
 
-    async def fork_spare(self) -> None:
-        """After a moment, so as not to compete with the trials that are starting."""
-        await asyncio.sleep(_SPARE_DELAY_S)
+    async def fork_spare(self, unhurried: bool) -> None:
+        """Given time, it keeps out of the way of the trials that are starting, and warms the process up."""
+        await asyncio.sleep(_SPARE_DELAY_S if unhurried else 0)
         if len(self.spares) < _MOST_SPARES and not self.link.closed:
             with contextlib.suppress(LaunchError, OSError):  # the trial that needs it will meet the same
-                self.spares.append(await (await self._keeper()).fork(1, ahead=True))
+                self.spares.append(await (await self._keeper()).fork(1, warm=unhurried))
 
     def end_spares(self) -> None:
         while self.spares:
@@ -210,9 +210,9 @@ class ForkLauncher:
                 self._retired.append(server)
             self._servers[recipe] = _Server(recipe, self._scratch.new_path("server"))
 
-    def fork_ahead(self, recipe: Recipe) -> None:
+    def fork_ahead(self, recipe: Recipe, within_s: float) -> None:
         if server := self._servers.get(recipe):
-            task = asyncio.ensure_future(server.fork_spare())
+            task = asyncio.ensure_future(server.fork_spare(unhurried=within_s > 2 * _SPARE_DELAY_S))
             self._forking.add(task)
             task.add_done_callback(self._forking.discard)
 
