@@ -16,7 +16,7 @@ from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Change, Trial
 
 _COVERED_S = 0.5  # how long the queue should last without a driver's help
-_MOST_AHEAD = 512
+_MOST_AHEAD = 1024
 _SHORT_TRIAL_S = 2.0
 
 

@@ -20,7 +20,7 @@ from hpod.worker.served import Claim, Served, Version
 
 #: How long a worker that an experiment has just freed is kept for its next trial, which is on its way.
 EXPECTED_S = 2.0
-_MOST_CLAIMED = 128
+_MOST_CLAIMED = 256
 _CLAIMED_FOR_S = 0.4  # short trials are claimed this far ahead
 _STALE_CLAIM_S = 1.0
 _READING_S = 0.2

@@ -5,6 +5,7 @@ import shutil
 import socket
 import sys
 
+import psutil
 import pytest
 
 from tests.harness import ROOT, wait_for
@@ -258,7 +259,7 @@ def test_reuse_keeps_a_process_and_replaces_it_after_a_crash(box):
     code = """
     import random
     def train(config, trial):
-        note(cwd=os.getcwd())
+        note()
         print("trial", trial.number)
         if trial.number == 3:
             os._exit(1)
@@ -267,10 +268,47 @@ def test_reuse_keeps_a_process_and_replaces_it_after_a_crash(box):
     job = Job(box, code, trials=7, retries=0, isolation="reuse", seed=2)
     scores = [each["score"] for each in job.run()]
     assert len({each["pid"] for each in job.notes()}) == 2
-    assert len({each["cwd"] for each in job.notes()}) == 7
     assert box.hpod("logs", job.name, 5).stdout == "trial 5\n"
     fresh = Job(box, code, name=f"fresh-{box.id}", trials=7, retries=0, seed=2)
     assert scores == [each["score"] for each in fresh.run()]
+
+
+def test_a_reused_process_shows_no_trial_what_an_earlier_one_did_to_its_directory(box):
+    code = """
+    CHANGES = [
+        lambda: None,
+        lambda: Path("part/text.txt").write_text("SAME"),
+        lambda: Path("part/new.txt").touch(),
+        lambda: Path("part/text.txt").unlink(),
+        lambda: Path("part/text.txt").chmod(0o600),
+        lambda: os.rename("part", "moved"),
+        lambda: __import__("shutil").rmtree(os.getcwd()),
+        lambda: None,
+    ]
+    def train(config, trial):
+        text = Path("part/text.txt")
+        note(files=sorted(map(str, Path().rglob("*"))), text=text.read_text(), mode=text.stat().st_mode)
+        (trial.dir / "kept").touch()
+        CHANGES[trial.number]()
+        return 1
+    """
+    box.write("part/text.txt", "same")
+    job = Job(box, code, trials=8, retries=0, isolation="reuse")
+    assert [each["state"] for each in job.run()] == ["completed"] * 8
+    assert job.notes() == job.notes()[:1] * 8
+
+
+def test_processes_forked_ahead_serve_one_trial_each_and_do_not_stay(box):
+    job = Job(box, "def train(config): note(); time.sleep(0.15); return 1", trials=12).submit()
+    worker = psutil.Process(job.worker(workers=2).pid)
+    assert [outcomes(each) for each in job.wait()] == [["completed"]] * 12
+    assert len({each["pid"] for each in job.notes()}) == 12
+
+    def trial_processes():
+        keepers = [each for server in worker.children() for each in server.children()]
+        return [each for keeper in keepers for each in keeper.children()]
+
+    wait_for(lambda: not trial_processes(), "the spare processes to end")
 
 
 def test_debug_runs_trials_in_the_calling_process_where_pdb_works(box):
