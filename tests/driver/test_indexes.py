@@ -42,5 +42,7 @@ def test_every_hot_query_uses_an_index(own):
                 shape = (collection, *sorted(query["filter"]), str(query.get("sort")))
                 if shape not in plans:
                     plans[shape] = str(db.command("explain", {"find": collection, **query})["queryPlanner"])
-    assert {"work", "result", "worker_join", "worker_leave", "rounds", "trials"} <= {each[0] for each in plans}
+    assert {"work", "result", "worker_join", "worker_leave", "rounds", "trials"} <= {
+        each[0] for each in plans
+    }
     assert not [shape for shape, plan in plans.items() if "COLLSCAN" in plan]
