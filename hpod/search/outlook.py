@@ -12,6 +12,7 @@ from hpod.search.rungs import Standings, ladder, list_steps, show, stop
 
 _FEW_TRIALS = 100
 _MOST_PLACES = 16
+_STEPS_PER_DOUBT = 8
 # As shares of max_steps. An earlier step tells too little, and a later stop saves too little.
 _FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
 
@@ -74,7 +75,11 @@ class Outlook(Scheduler):
         place, places = bisect.bisect_right(field, loss), self._places(len(field), rung)
         if leader is not None and leader.number == trial.number:
             return None
-        if leader is not None and len(trial.rungs) > 1 and not (self._gentle and place <= 2):
+        if (
+            leader is not None
+            and len(trial.rungs) > 1
+            and place > min(places, self._safe_places(trial, rung))
+        ):
             # Curves that drop late, as under a decaying learning rate, beat their own trend. So the bar is
             # never one that the leader itself would have missed.
             bar = max(leader.loss, self._reach(leader, rung) if rung in leader.rungs else -math.inf)
@@ -103,6 +108,13 @@ class Outlook(Scheduler):
             return max(2, math.ceil(entrants / 2))
         # A share alone would let ever more trials through as the suggestions get better.
         return max(1, int(min(entrants / 3, _MOST_PLACES / math.sqrt(rung / self._steps[0]))))
+
+    def _safe_places(self, trial: TrialView, rung: int) -> float:
+        """Those that go on whatever their trend. The longer the search, the more doubt it can pay for."""
+        if self._gentle:
+            return 2
+        first = self._steps[0]
+        return len(self._standings.field(trial, first)) * first / (rung * _STEPS_PER_DOUBT)
 
     def _reach(self, trial: TrialView, rung: int) -> float:
         """Its loss at max_steps if each doubling of the steps gained as much as the last. Most gain less."""
