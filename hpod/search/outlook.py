@@ -12,7 +12,7 @@ from hpod.search.rungs import Standings, ladder, list_steps, show, stop
 
 _FEW_TRIALS = 100
 _MOST_PLACES = 16
-_STEPS_PER_DOUBT = 8
+_STEPS_PER_DOUBT = 3
 # As shares of max_steps. An earlier step tells too little, and a later stop saves too little.
 _FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
 
