@@ -67,6 +67,12 @@ export function timelineFigure(rows) {
     cliponaxis: false,
     marker: { symbol, size: 11, color, line: { color: colors().card, width: 1 } },
   });
+  // An outline parts neighbours. A thin bar, which it would hide, is outlined in its own colour.
+  const extent =
+    bars.reduce((last, bar) => Math.max(last, bar.ended), -Infinity) -
+    bars.reduce((first, bar) => Math.min(first, bar.started), Infinity);
+  const fill = (bar) => colors()[colorOf(bar.outcome)];
+  const outline = (bar) => (bar.ended - bar.started > extent / 300 ? colors().card : fill(bar));
   const spans = {
     type: "bar",
     orientation: "h",
@@ -74,10 +80,7 @@ export function timelineFigure(rows) {
     ...common(bars),
     base: bars.map((bar) => localTime(bar.started)),
     x: bars.map((bar) => (bar.ended - bar.started) * 1000),
-    marker: {
-      color: bars.map((bar) => colors()[colorOf(bar.outcome)]),
-      line: { color: colors().card, width: bars.length / rows.length > 120 ? 0 : 1 },
-    },
+    marker: { color: bars.map(fill), line: { color: bars.map(outline), width: 1 } },
   };
   return {
     data: [
