@@ -36,8 +36,6 @@ def warm_up() -> None:
 
 
 def main(channel: Channel, warm: bool) -> NoReturn:
-    signals = Signals(signal.SIGTERM)
-    os.register_at_fork(after_in_child=signals.close)
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
@@ -45,8 +43,11 @@ def main(channel: Channel, warm: bool) -> NoReturn:
         warm_up()
     pid, reused = os.getpid(), workspace.Reused()
     with contextlib.suppress(EOFError, ConnectionError):
+        # Until it has a job it dies of SIGTERM, which would otherwise be held against that job.
+        job = _next_job(channel, reused)
+        signals = Signals(signal.SIGTERM)
+        os.register_at_fork(after_in_child=signals.close)
         while True:
-            job = _next_job(channel, reused)
             before = _cpu_seconds()
             end = running.attempt(job, channel, signals)
             if os.getpid() != pid:  # a child that the trial forked has returned from it too
@@ -59,6 +60,7 @@ def main(channel: Channel, warm: bool) -> NoReturn:
             channel.send("end", end, (_cpu_seconds() - before, peak) if stays else None)
             if not stays:
                 break
+            job = _next_job(channel, reused)
     atexit._run_exitfuncs()
     _flush()
     os._exit(0)

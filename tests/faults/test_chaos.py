@@ -31,11 +31,11 @@ SABOTAGE = {
 
 def chaos(own, *options, **how):
     env = {"TMPDIR": str(own.folder), "PYTHONPATH": str(own.project)}
-    return own.python("-m", "scripts.chaos_run", *options, env=env, cwd=ROOT, timeout=280, **how).stdout
+    return own.python("-m", "scripts.chaos_run", *options, env=env, cwd=ROOT, timeout=280, **how)
 
 
 def test_nothing_is_lost_under_random_faults(own):
-    said = chaos(own, "--faults", 25, "--trials", 20, "--seed", 1)
+    said = chaos(own, "--faults", 25, "--trials", 20, "--seed", 1).stdout
     assert said.splitlines()[-1].endswith("0 lost, 0 counted twice, 0 stuck, 0 orphans")
     assert said.splitlines()[-1].startswith("25 faults")
 
@@ -45,5 +45,8 @@ def test_the_checker_fails_when_a_safeguard_is_taken_out(own, finding):
     fault, patch = SABOTAGE[finding]
     own.write("sitecustomize.py", patch)
     patience = 10 if finding == "stuck" else 120
-    said = chaos(own, "--faults", 6, "--trials", 12, "--only", fault, "--patience", patience, code=1)
-    assert f"\n{finding}: " in said
+    options = ("--faults", 6, "--trials", 12, "--only", fault, "--patience", patience)
+    # All of a run's few faults may land where they do no harm.
+    runs = (chaos(own, *options, "--seed", seed, code=None) for seed in range(4))
+    failed = next(each for each in runs if each.returncode)
+    assert failed.returncode == 1 and f"\n{finding}: " in failed.stdout

@@ -7,6 +7,8 @@ from hpod.runtime import portable
 from tests.harness import wait_for
 from tests.job import Job, outcomes
 
+pytestmark = pytest.mark.slow
+
 COUNTING = """
 def train(config, trial):
     state = {"step": 0}
@@ -31,7 +33,6 @@ def best_state(job):
     return portable.read(job.box.folder / "best" / "state.msgpack")
 
 
-@pytest.mark.slow
 def test_a_trial_that_moves_to_another_machine_ends_bit_identical(brisk):
     code = """
     import hashlib, random, numpy, torch
@@ -64,7 +65,6 @@ def test_a_trial_that_moves_to_another_machine_ends_bit_identical(brisk):
     assert moved == unmoved and len(moved) == 8
 
 
-@pytest.mark.slow
 def test_keep_leaves_the_best_three_of_a_hundred(box):
     job = Job(box, counting("trial.report(loss=config['x'] / step)"), trials=100, max_steps=2)
     trials = job.run(workers=4)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.job import PRELUDE, Job, outcomes
 
+pytestmark = pytest.mark.slow
+
 LOOP = "def train(config, trial):\n    for step in range(5000): trial.report({})"
 
 

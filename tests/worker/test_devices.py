@@ -10,6 +10,8 @@ import pytest
 from tests.harness import ROOT, is_alive, wait_for
 from tests.job import Job, outcomes
 
+pytestmark = pytest.mark.slow
+
 HOLDING = """
 def train(config, trial):
     note(number=trial.number, sees=os.environ["CUDA_VISIBLE_DEVICES"], devices=trial.devices,
@@ -162,7 +164,6 @@ def rivals(box, **described):
     return [job.submit() for job in jobs]
 
 
-@pytest.mark.slow
 def test_a_higher_priority_goes_first_and_equals_take_turns(box):
     jobs = rivals(
         box, a={"trials": 8}, b={"trials": 8}, urgent={"trials": 4, "priority": 5, "max_concurrent": 1}
@@ -176,7 +177,6 @@ def test_a_higher_priority_goes_first_and_equals_take_turns(box):
     assert 2 <= order[4:12].count("a") <= 6
 
 
-@pytest.mark.slow
 def test_a_large_request_does_not_starve_and_uses_what_is_left(box):
     (small,) = rivals(box, small={"trials": "unlimited"})
     small.worker("--devices", "0-3", env=gpus(box, *[{}] * 4))
@@ -208,7 +208,6 @@ def train(config, trial):
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("all_report", [True, False])
 def test_distributed_trials_get_their_own_devices_and_ports_and_stop_together(box, all_report):
     keys = {
@@ -233,7 +232,6 @@ def test_distributed_trials_get_their_own_devices_and_ports_and_stop_together(bo
         assert [each["step"] for each in job.notes(left=trial["number"])] == [trial["step"]] * 2
 
 
-@pytest.mark.slow
 def test_one_ranks_crash_ends_every_rank(box):
     keys = {"resources": {"gpus": 0, "distributed": 2}, "config": {"crash": True, "all_report": True}}
     job = Job(box, RANKS, retries=0, max_steps=9, **keys)
@@ -242,7 +240,6 @@ def test_one_ranks_crash_ends_every_rank(box):
     assert not any(is_alive(each["pid"]) for each in job.notes())
 
 
-@pytest.mark.slow
 def test_distributed_data_parallel_is_killed_paused_and_resumed(box):
     code = """
     import torch
@@ -279,7 +276,6 @@ def test_distributed_data_parallel_is_killed_paused_and_resumed(box):
     ]
 
 
-@pytest.mark.slow
 def test_a_trainable_that_says_distributed_gets_a_process_per_gpu(box):
     code = """
     class Base(hpod.Trainable):

@@ -11,10 +11,11 @@ import pytest
 from tests.harness import ROOT, wait_for
 from tests.job import Job, outcomes
 
+pytestmark = pytest.mark.slow
+
 QUICK = "def train(config): return config['x']"
 
 
-@pytest.mark.slow
 def test_the_three_commands_tune_the_digits_example(own):
     shutil.copytree(
         ROOT / "examples", own.project / "examples", ignore=shutil.ignore_patterns("hpod-results")
@@ -141,7 +142,6 @@ def test_what_an_experiment_waits_for_is_named(box):
     assert job.status()["state"] == "cancelled"
 
 
-@pytest.mark.slow
 def test_a_missing_driver_is_named_and_a_worker_waits_for_its_broker(own):
     job = Job(own, QUICK)
     worker = job.worker()
@@ -164,7 +164,6 @@ def test_a_seed_fixes_each_trial_whatever_the_number_of_workers(box):
     assert len({each["score"] for each in alone}) == 12
 
 
-@pytest.mark.slow
 def test_a_script_may_ask_for_cuda_at_import_and_use_a_data_loader(box):
     code = """
     import torch
