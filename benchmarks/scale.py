@@ -8,11 +8,12 @@ import signal
 import statistics
 import time
 
-from benchmarks.bench import Bench, span_s, until
+from benchmarks.bench import Bench, until
 from benchmarks.checkpoint import memory_mib
 from hpod.model.trial import Attempt
 
 SLEEP_S = 10
+TURNS, WINDOW_S = 3, 6
 
 
 def trials(bench: Bench, size: int) -> None:
@@ -20,16 +21,13 @@ def trials(bench: Bench, size: int) -> None:
     name = bench.submit("light", trials="unlimited", isolation="reuse")
     experiment, store = bench.store.experiments.by_name(name).id, bench.store
 
-    def completed() -> int:
-        return store.journal.standing(experiment)[1].counts.get("completed", 0)
-
     def operations() -> int:
         counters = store.connection.read(lambda db: db.client.admin.command("serverStatus"))["network"]
         return counters["numRequests"]
 
     before = operations()
-    until(lambda: completed() >= size, 0.5)
-    print(f"requests to MongoDB per trial: {(operations() - before) / completed():.2f}")
+    until(lambda: _completed(bench, name) >= size, 0.5)
+    print(f"requests to MongoDB per trial: {(operations() - before) / _completed(bench, name):.2f}")
     bench.stop_workers()
     driver = store.leases.driver(experiment).pid
     print(f"the driver's peak memory: {memory_mib(driver, 'VmHWM'):.0f} MiB")
@@ -42,9 +40,33 @@ def trials(bench: Bench, size: int) -> None:
     print(f"from the driver's death to its successor's first round: {time.perf_counter() - start:.1f} s")
     print(f"the successor's peak memory: {memory_mib(store.leases.driver(experiment).pid, 'VmHWM'):.0f} MiB")
 
-    attempts, window = bench.attempts(name), min(5000, size // 4)
-    early, late = (window / span_s(attempts[first : first + window]) for first in (1000, size - window))
-    print(f"trials/s from trial 1000: {early:.0f}; up to trial {size}: {late:.0f} ({late / early:.0%})")
+    # In turns with new brokers, because a shared machine's speed drifts over the minutes that a run takes.
+    early, late = [], []
+    for _ in range(TURNS):
+        late.append(_rate(bench, name))
+        with Bench() as small:
+            small.hpod("broker", "start")
+            early.append(_rate(small, small.submit("light", trials="unlimited", isolation="reuse")))
+    first, last = statistics.median(early), statistics.median(late)
+    print(f"trials/s from trial 1000: {first:.0f}; past trial {size}: {last:.0f} ({last / first:.0%})")
+
+
+def _completed(bench: Bench, name: str) -> int:
+    return bench.store.journal.standing(bench.store.experiments.by_name(name).id)[1].counts.get(
+        "completed", 0
+    )
+
+
+def _rate(bench: Bench, name: str) -> float:
+    """Of a new worker, once it has done 1000 trials."""
+    warm = _completed(bench, name) + 1000
+    bench.start("worker", "--cpu", "--workers", 2)
+    until(lambda: _completed(bench, name) >= warm, 0.1)
+    before, start = _completed(bench, name), time.perf_counter()
+    time.sleep(WINDOW_S)
+    rate = (_completed(bench, name) - before) / (time.perf_counter() - start)
+    bench.stop_workers()
+    return rate
 
 
 def workers(bench: Bench, size: int, experiments: int = 1) -> None:

@@ -85,4 +85,6 @@ def main() -> None:
     except OSError as error:
         click.echo(f"error: {error}", err=True)
         code = 1
+    if connection := sys.modules.get("hpod.store.connection"):
+        connection.exit_promptly()
     sys.exit(code if isinstance(code, int) else 0)

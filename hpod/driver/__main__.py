@@ -20,7 +20,7 @@ def main() -> int:
     if not (line := sys.stdin.readline()):
         return 0
     job = json.loads(line)
-    gc.set_threshold(100_000)  # nearly all that it makes is trials, which stay
+    gc.set_threshold(100_000, 50)  # nearly all that it makes is trials, which stay
     try:
         store = Store.at(locator(job["broker"]), _PATIENCE_S)
         driver = Driver(store, job["experiment"], job["token"])

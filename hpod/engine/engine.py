@@ -51,11 +51,13 @@ class Engine:
         except (Exception, SystemExit) as error:
             self._faults.append(fault_of(f"searcher {settings.searcher.name}", error))
             searcher = Searcher()
-        #: To be run beside the loop. It shares nothing with the engine.
-        self.proposer = Proposer(settings, problem, searcher, state.trials, memories)
+        views = self._views()
+        points = ((state.trials[each.number].point, each) for each in views)
+        #: To be run beside the loop. It shares nothing that changes with the engine.
+        self.proposer = Proposer(settings, problem, searcher, points, memories)
         state.records_events = bool(settings.callbacks) or self.proposer.listens
         self._scheduling = scheduling = Scheduling(settings.scheduler.name, setup.make_scheduler)
-        scheduling.set_up(problem, self._views(), memories)
+        scheduling.set_up(problem, views, memories)
         self._lifecycle = lifecycle = Lifecycle(state, scheduling)
         self._attempts = Attempts(state, lifecycle, scheduling)
         self._control = Control(state, lifecycle)

@@ -17,7 +17,6 @@ from hpod.model.messages import Event
 from hpod.model.plugins import Finished, Problem, Result, Searcher, TrialView
 from hpod.model.progress import Objective, finite
 from hpod.model.states import TrialState
-from hpod.model.trial import Trial
 from hpod.model.units import count
 from hpod.model.values import plain
 from hpod.search import catalogue
@@ -67,7 +66,7 @@ class Proposer:
         settings: Settings,
         problem: Problem,
         searcher: Searcher,
-        trials: Iterable[Trial],
+        views: Iterable[tuple[int, TrialView]],
         memories: Mapping[str, Memory],
     ) -> None:
         self.name = f"searcher {settings.searcher.name}"
@@ -80,9 +79,8 @@ class Proposer:
         self._runs: dict[int, dict[int, TrialView]] = defaultdict(dict)
         self._seen: set[Hashable] = set()
         self._unscanned: Iterator[dict[str, Any]] | None = None
-        for trial in trials:
-            if not trial.confirming:
-                self._record(trial.point, trial.view(settings.objectives))
+        for point, view in views:
+            self._record(point, view)
         self._initial_left = _untried(settings.initial, self._history)
 
     @property

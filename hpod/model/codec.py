@@ -111,9 +111,22 @@ def _reader(kind: Any) -> _Reader:
     return _checked(float, int) if kind is float else _checked(kind)
 
 
+def _taken_as_is(hint: Any) -> frozenset[type]:
+    members = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else [hint]
+    return frozenset({bool, int, float, str, bytes, type(None)}.intersection(members))
+
+
 def _dataclass_reader(kind: Any) -> _Reader:
-    fields = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+    hints = typing.get_type_hints(kind)
+    # Most fields are plain values, and a call for each slows a driver that loads its trials.
+    fields = {name: (_taken_as_is(hint), _reader(hint)) for name, hint in hints.items()}
     mapping = _checked(dict)
-    return lambda value: kind(
-        **{name: fields[name](each) for name, each in mapping(value).items() if name in fields}
-    )
+
+    def read(value: Any) -> Any:
+        arguments = {}
+        for name, each in mapping(value).items():
+            if field := fields.get(name):
+                arguments[name] = each if type(each) in field[0] else field[1](each)
+        return kind(**arguments)
+
+    return read

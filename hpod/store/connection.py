@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import sys
 import tempfile
 import threading
 import time
@@ -60,6 +62,13 @@ def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Docum
             file.flush()
             options |= {"tls": True, "tlsCAFile": file.name}
         return pymongo.MongoClient(str(address), directConnection=True, **options)
+
+
+def exit_promptly() -> None:
+    """For a process that is hpod's own. At exit pymongo would wait half a second for its sleeping threads."""
+    waiting = getattr(sys.modules.get("pymongo.synchronous.monitor"), "_shutdown_resources", None)
+    if waiting:
+        atexit.unregister(waiting)
 
 
 class Connection:
