@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +43,11 @@ class Bench:
         self.hpod("broker", "stop")
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def start(self, *arguments: object, **options: Any) -> subprocess.Popen:
+    def start(
+        self, *arguments: object, program: Sequence[Any] = ("-m", "hpod"), **options: Any
+    ) -> subprocess.Popen:
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
-        command = [sys.executable, "-m", "hpod", *map(str, arguments)]
+        command = [sys.executable, *program, *map(str, arguments)]
         self._started.append(subprocess.Popen(command, env=self.env, cwd=self.folder, **options))
         return self._started[-1]
 

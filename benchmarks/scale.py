@@ -7,6 +7,7 @@ import os
 import signal
 import statistics
 import time
+from pathlib import Path
 
 from benchmarks.bench import Bench, until
 from benchmarks.checkpoint import memory_mib
@@ -52,9 +53,8 @@ def trials(bench: Bench, size: int) -> None:
 
 
 def _completed(bench: Bench, name: str) -> int:
-    return bench.store.journal.standing(bench.store.experiments.by_name(name).id)[1].counts.get(
-        "completed", 0
-    )
+    _, standing = bench.store.journal.standing(bench.store.experiments.by_name(name).id)
+    return standing.counts.get("completed", 0)
 
 
 def _rate(bench: Bench, name: str) -> float:
@@ -70,16 +70,19 @@ def _rate(bench: Bench, name: str) -> float:
 
 
 def workers(bench: Bench, size: int, experiments: int = 1) -> None:
-    """Real supervisors and real trial processes, 100 workers to a supervisor."""
+    """Real supervisors whose trials only sleep, 100 workers to a supervisor."""
     keys = {"trials": "unlimited", "config": {"seconds": SLEEP_S}}
     names = [bench.submit("light", "sleep", **keys) for _ in range(experiments)]
     for _ in range(size // 100):
-        bench.start("worker", "--cpu", "--workers", 100)
-    time.sleep(3 * SLEEP_S)
+        bench.start("worker", "--cpu", "--workers", 100, program=[Path(__file__).with_name("sleepers.py")])
+    # Each experiment first queues a trial for every worker.
+    until(lambda: all(_completed(bench, name) for name in names), 1)
+    time.sleep(2 * SLEEP_S)
     start = time.time()
     time.sleep(6 * SLEEP_S)
     end = time.time()
     time.sleep(1.5 * SLEEP_S)
+    bench.stop_workers()
     shares = [sum(_sleeping_s(each, start, end) for each in bench.attempts(name)) for name in names]
     print(f"{size} workers, {experiments} experiments: {sum(shares) / (size * (end - start)):.1%} busy")
     if experiments > 1:

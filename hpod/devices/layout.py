@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpod.devices.groups import check_grouping, make_device_groups
 from hpod.devices.machine import Device, Machine
@@ -46,6 +46,7 @@ class Layout:
     workers: int | None = None
     shared: bool = False
     cpu: bool = False
+    _offers: dict[Resources, Offer | str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._check()
@@ -74,6 +75,11 @@ class Layout:
 
     def offer(self, resources: Resources) -> Offer | str:
         """What such a request is offered, or the reason why it can never fit."""
+        if resources not in self._offers:
+            self._offers[resources] = self._make_offer(resources)
+        return self._offers[resources]
+
+    def _make_offer(self, resources: Resources) -> Offer | str:
         if resources.cpus and resources.cpus > self.machine.cores:
             return f"needs {resources.cpus:g} cores, but it has {self.machine.cores}"
         if resources.gpus == 0 or (resources.gpus is None and not self.devices):

@@ -84,7 +84,8 @@ def place(
         device: _standing(device, held, request, offer.share, use.get(device.label))
         for device in offer.suitable
     }
-    options = {worker: found for worker in free if (found := _pick(offer, worker, standings)) is not None}
+    distinct = free if offer.suitable else free[:1]  # without devices one worker is as good as another
+    options = {worker: found for worker in distinct if (found := _pick(offer, worker, standings)) is not None}
     if not options:
         within_reach = [standings[device] for worker in free for device in offer.choices(worker)[0]]
         return Refusal(_why_no_device(request, offer, within_reach), for_now=True)

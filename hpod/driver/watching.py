@@ -11,6 +11,7 @@ from hpod.store.store import Store
 from hpod.store.work import work_id
 
 _GAP_SHARE = 0.4
+_SWEPT_PER_S = 100  # a long queue is searched less often for the claims of the dead
 
 
 class Watch:
@@ -18,7 +19,7 @@ class Watch:
         self._store = store
         self._experiment = experiment
         self._lease_s = lease_s
-        self._contact = self._contact_since = -math.inf  # on the database's clock
+        self._contact = self._contact_since = self._swept = -math.inf  # on the database's clock
         self._failure = -math.inf
 
     def look(self, state: State) -> dict[Ticket, str]:
@@ -28,7 +29,7 @@ class Watch:
         if failure != self._failure or not 0 <= now - self._contact <= _GAP_SHARE * self._lease_s:
             self._contact_since = now
         self._contact, self._failure = now, failure
-        holders = self._holders(state)
+        holders = self._holders(state, now)
         supervisors = {*state.members, *holders.values()}
         if not supervisors:
             return {}
@@ -41,7 +42,7 @@ class Watch:
             self._store.queues.post_leave(self._experiment, supervisor, left)
         return {ticket: holder for ticket, holder in holders.items() if holder in dead}
 
-    def _holders(self, state: State) -> dict[Ticket, str]:
+    def _holders(self, state: State, now: float) -> dict[Ticket, str]:
         holders, unstarted = {}, {}
         for trial in (state.trials[number] for number in state.open):
             assert trial.work is not None
@@ -50,6 +51,9 @@ class Watch:
                 holders[ticket] = attempt.supervisor
             else:
                 unstarted[work_id(self._experiment, trial.work)] = ticket
+        if 0 <= now - self._swept < len(unstarted) // _SWEPT_PER_S:
+            return holders
+        self._swept = now
         return holders | {
             unstarted[each]: owner for each, owner in self._store.work.owners(unstarted).items()
         }

@@ -45,7 +45,7 @@ class Planning:
             # A choice made when the worker is free knows most. Only short trials would notice the wait.
             ahead = workers // 4 if seconds is not None and seconds < _SHORT_TRIAL_S else 0
         elif seconds is None:
-            ahead = workers
+            ahead = min(workers, 64)
         else:
             ahead = max(
                 min(workers, 8), min(_MOST_AHEAD, math.ceil(workers * _COVERED_S / max(seconds, 1e-4)))

@@ -24,6 +24,7 @@ _MOST_CLAIMED = 256
 _CLAIMED_FOR_S = 0.4  # short trials are claimed this far ahead
 _STALE_CLAIM_S = 1.0
 _READING_S = 0.2
+_PEEK_S = 1.0  # how long a queue that was seen to hold work is believed to
 
 
 class Dispatcher:
@@ -40,6 +41,7 @@ class Dispatcher:
         self._start = start
         self._doubtful: collections.deque[str] = collections.deque(maxlen=200)
         self._reading: tuple[float, dict[str, Use]] = (-_READING_S, {})
+        self._used: dict[str, float] = {}
         self.holding_back = False  # a worker is being kept for work that is expected
 
     async def start_one(self, identity: str) -> bool:
@@ -48,7 +50,7 @@ class Dispatcher:
         owed: list[Served] = []  # they do not fit yet, and must not be starved by smaller trials
         use = await self.use()
         candidates = [each for each in self._roster if each.wanted and not each.unfit]
-        for served in sorted(candidates, key=self._turn) if len(candidates) > 1 else candidates:
+        for served in self._in_turn(candidates) if len(candidates) > 1 else candidates:
             await self._roster.join(served, identity)
             if any(self._goes_before(other, served) for other in owed):
                 served.refusal = "its workers are being kept for another experiment's trial"
@@ -118,15 +120,13 @@ class Dispatcher:
         """How many trials to claim at once."""
         if served.attempt_s is not None and served.attempt_s < _CLAIMED_FOR_S:
             return min(_MOST_CLAIMED, int(len(served.workers) * _CLAIMED_FOR_S / max(served.attempt_s, 1e-4)))
-        if sum(each.wanted for each in self._roster) > 1:
-            return 1
         held, room = [*(each.placement for each in self._running), first], 1
         while room < _MOST_CLAIMED and isinstance(
             more := place(self._site.layout, held, first.request, use), Placement
         ):
             held.append(more)
             room += 1
-        return room
+        return max(1, room // max(1, sum(each.wanted for each in self._roster)))
 
     async def _claim(self, served: Served, identity: str, limit: int) -> None:
         contact, token = self._site.contact, secrets.token_hex(8)
@@ -166,25 +166,27 @@ class Dispatcher:
             place(self._site.layout, own, request, idle), Refusal
         ):
             return False
-        if not served.claims:
-            served.may_have_work = False
+        if not served.claims and time.monotonic() - served.peeked > _PEEK_S:
+            served.may_have_work, served.peeked = False, time.monotonic()
             served.may_have_work |= await self._peek(served, identity) is not None
         return bool(served.claims) or served.may_have_work
 
-    def _turn(self, served: Served) -> tuple[float, float, float]:
-        held = sum(weight(each.placement) for each in self._running if each.served is served)
-        return (-served.record.priority, round(held, 6), self._used(served))
-
-    def _used(self, served: Served) -> float:
-        now = time.monotonic()
-        own = (each for each in self._running if each.served is served)
-        return served.used + sum(weight(each.placement) * (now - each.began) for each in own)
+    def _in_turn(self, candidates: list[Served]) -> list[Served]:
+        """It also notes what each has used by now."""
+        held: dict[str, float] = collections.defaultdict(float)
+        self._used, now = {each.id: each.used for each in self._roster}, time.monotonic()
+        for attempt in self._running:
+            held[attempt.served.id] += (share := weight(attempt.placement))
+            self._used[attempt.served.id] += share * (now - attempt.began)
+        return sorted(
+            candidates, key=lambda each: (-each.record.priority, round(held[each.id], 6), self._used[each.id])
+        )
 
     def _goes_before(self, owed: Served, other: Served) -> bool:
         solo = owed.head is not None and owed.head.solo
         if not solo and self._uses_devices(owed) != self._uses_devices(other):
             return False
-        return owed.record.priority > other.record.priority or self._used(owed) <= self._used(other)
+        return owed.record.priority > other.record.priority or self._used[owed.id] <= self._used[other.id]
 
     def _uses_devices(self, served: Served) -> bool:
         return bool(self._site.layout.devices) and served.version.settings.resources.gpus != 0

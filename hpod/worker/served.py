@@ -99,6 +99,7 @@ class Served:
     claims: collections.deque[Claim] = field(default_factory=collections.deque)  # not started yet
     attempts: int = 0  # started, and not yet acknowledged as ended
     freed: float = -float("inf")  # when one of its attempts last gave up a worker
+    peeked: float = -float("inf")
     used: float = 0.0  # devices or cores, times seconds
     attempt_s: float | None = None  # a moving average
     driver_is_silent: bool = False

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 _POLL_S = 2.0
 _TICK_S = 0.25
 _PATIENCE_S = 5.0
+_DESCRIBED_PER_S = 100  # workers times experiments; a larger status is sent less often
 
 
 class Supervisor:
@@ -244,7 +245,8 @@ class Supervisor:
                 except HpodError as error:
                     self._contact.note(error)
                     self._changed.set()
-            await asyncio.sleep(min(_TICK_S, period_s))
+            size = sum(map(len, status.workers.values()))
+            await asyncio.sleep(min(max(_TICK_S, size / _DESCRIBED_PER_S), period_s))
 
     async def _renew(self, identity: str, status: SupervisorStatus) -> None:
         renew = self._store.leases.renew_supervisor

@@ -1,0 +1,55 @@
+"""`hpod worker` with trials that sleep in a timer instead of a process. It is started by benchmarks/scale.py.
+
+Claims, results, leases and fair sharing are the supervisor's own. Only the forks are left out, which a real
+fleet spreads over its machines.
+"""
+
+import asyncio
+import time
+
+from hpod.cli.main import main
+from hpod.model import codec
+from hpod.model.messages import Reported
+from hpod.model.states import Outcome
+from hpod.runtime.ends import End
+from hpod.worker import serving
+from hpod.worker.launcher import ForkLauncher, Processes
+
+
+class Sleeper:
+    """Stands in for the link to a trial's process."""
+
+    def __init__(self):
+        self.processes = Processes([self], [0], signal=lambda number: self._end(Outcome.PREEMPTED))
+
+    def send(self, kind, job, files):
+        asyncio.get_running_loop().call_later(job.config["seconds"], self._wake, job.config["x"])
+
+    def offer(self, *message):
+        pass
+
+    def _wake(self, loss):
+        report = Reported(time.time(), 1, 1, {"loss": loss}, True, True)
+        self.processes.heard(0, ["report", codec.pack(report), None])
+        self._end(Outcome.COMPLETED)
+
+    def _end(self, outcome):
+        self.processes.alive = False
+        self.processes.heard(0, ["end", codec.unpack(codec.pack(End(outcome))), None])
+        self.processes.heard(0, ["exited", 0, 0.0, 0, False])
+
+
+class SleepLauncher(ForkLauncher):
+    def warm(self, recipe):
+        pass
+
+    async def start(self, recipe, ranks, reuse):
+        return Sleeper().processes
+
+    def release(self, processes, reuse):
+        processes.heard = lambda rank, message: None
+
+
+if __name__ == "__main__":
+    serving.ForkLauncher = SleepLauncher
+    main()
