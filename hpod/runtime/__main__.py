@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import sys
+import weakref
 
 from hpod.runtime import descendants, keeper, process
 from hpod.runtime.channel import Channel
@@ -32,6 +33,9 @@ def serve(channel: Channel, libraries: list[str]) -> None:
         for module in _PRELOADS.get(library, ()):
             with contextlib.suppress(Exception):  # a trial that needs it will meet the same error
                 importlib.import_module(module)
+    # These are the server's to clean up. Each trial would spend longer on torch's than on its own start.
+    for finalizer in list(getattr(weakref.finalize, "_registry", ())):
+        finalizer.atexit = False
     process.warm_up()
     gc.freeze()
     keepers: set[int] = set()
