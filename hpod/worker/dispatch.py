@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import secrets
 import time
 from collections.abc import Callable, Collection
@@ -16,7 +17,7 @@ from hpod.store import bell
 from hpod.store.work import work_id
 from hpod.worker.attempt import Attempt, Site
 from hpod.worker.roster import Roster
-from hpod.worker.served import Claim, Served, Version
+from hpod.worker.served import Claim, Claiming, Served, Version
 
 #: How long a worker that an experiment has just freed is kept for its next trial, which is on its way.
 EXPECTED_S = 2.0
@@ -72,7 +73,8 @@ class Dispatcher:
 
     async def hand_back(self, everything: bool = False) -> None:
         for served in self._roster:
-            stale = served.claims and time.monotonic() - served.claims[0].time > _STALE_CLAIM_S
+            oldest = served.claims[0] if served.claims else served.claiming
+            stale = oldest and time.monotonic() - oldest.time > _STALE_CLAIM_S
             if everything or stale or not served.wanted or served.unfit:
                 await self._hand_back(served)
 
@@ -82,6 +84,8 @@ class Dispatcher:
             await self._site.contact.call(self._site.contact.store.work.release_claims, list(self._doubtful))
 
     async def _try(self, served: Served, identity: str, use: dict[str, Use]) -> bool:
+        if not served.claims and served.claiming:
+            await self._receive(served)
         if not served.claims and not served.may_have_work:
             served.refusal = None
             return False
@@ -93,7 +97,8 @@ class Dispatcher:
             if isinstance(found, Refusal):
                 served.refusal = f"a trial {found.reason}"
                 return False
-            await self._claim(served, identity, self._room(served, found, use))
+            self._claim(served, identity, _ahead(served) or self._room(served, found, use))
+            await self._receive(served)
             if not served.claims:
                 return False
         work = served.head = served.claims[0].work
@@ -111,15 +116,15 @@ class Dispatcher:
         if work.alone or work.solo:
             served.head = None
         self._start(served, version, work, found)
+        if served.may_have_work and not served.claiming and 0 < len(served.claims) < _ahead(served) // 2:
+            self._claim(served, identity, _ahead(served))  # so that no worker waits for the reply
         return True
 
     def _place(self, request: Request, use: dict[str, Use]) -> Placement | Refusal:
         return place(self._site.layout, [each.placement for each in self._running], request, use)
 
     def _room(self, served: Served, first: Placement, use: dict[str, Use]) -> int:
-        """How many trials to claim at once."""
-        if served.attempt_s is not None and served.attempt_s < _CLAIMED_FOR_S:
-            return min(_MOST_CLAIMED, int(len(served.workers) * _CLAIMED_FOR_S / max(served.attempt_s, 1e-4)))
+        """Its share of the trials that could start now."""
         held, room = [*(each.placement for each in self._running), first], 1
         while room < _MOST_CLAIMED and isinstance(
             more := place(self._site.layout, held, first.request, use), Placement
@@ -128,22 +133,31 @@ class Dispatcher:
             room += 1
         return max(1, room // max(1, sum(each.wanted for each in self._roster)))
 
-    async def _claim(self, served: Served, identity: str, limit: int) -> None:
+    def _claim(self, served: Served, identity: str, limit: int) -> None:
         contact, token = self._site.contact, secrets.token_hex(8)
         served.may_have_work = False  # before the claim, so that a ring during it is not forgotten
+        reply = contact.call(contact.store.work.claim, served.id, identity, token, limit)
+        served.claiming = Claiming(reply, token, time.monotonic())
+
+    async def _receive(self, served: Served) -> None:
+        if (claiming := served.claiming) is None:
+            return
+        served.claiming = None
         try:
-            claimed = await contact.call(contact.store.work.claim, served.id, identity, token, limit)
+            claimed = await claiming.reply
         except HpodError:
-            self._doubtful.append(token)
+            self._doubtful.append(claiming.token)
             raise
         served.may_have_work |= bool(claimed)
-        served.claims += [Claim(each, token, time.monotonic()) for each in claimed]
+        served.claims += [Claim(each, claiming.token, time.monotonic()) for each in claimed]
 
     async def _peek(self, served: Served, identity: str) -> Work | None:
         return await self._site.contact.call(self._site.contact.store.work.peek, served.id, identity)
 
     async def _hand_back(self, served: Served) -> None:
         store = self._site.contact.store
+        with contextlib.suppress(HpodError):  # it is released as doubtful
+            await self._receive(served)
         while served.claims:
             token = served.claims[0].token
             ids = [work_id(served.id, each.work) for each in served.claims if each.token == token]
@@ -190,6 +204,13 @@ class Dispatcher:
 
     def _uses_devices(self, served: Served) -> bool:
         return bool(self._site.layout.devices) and served.version.settings.resources.gpus != 0
+
+
+def _ahead(served: Served) -> int:
+    """How many trials to claim at once if they are short, and otherwise 0."""
+    if served.attempt_s is None or served.attempt_s >= _CLAIMED_FOR_S:
+        return 0
+    return min(_MOST_CLAIMED, int(len(served.workers) * _CLAIMED_FOR_S / max(served.attempt_s, 1e-4)))
 
 
 def weight(placement: Placement) -> float:

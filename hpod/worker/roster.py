@@ -74,7 +74,7 @@ class Roster:
     async def leave_unwanted(self, identity: str) -> None:
         contact = self._site.contact
         for served in self:
-            if served.attempts or served.claims or (served.wanted and not served.unfit):
+            if served.attempts or served.claims or served.claiming or (served.wanted and not served.unfit):
                 continue
             if served.join is not None:
                 await contact.insist(contact.store.queues.post_leave, served.id, identity, Left(served.join))

@@ -84,6 +84,15 @@ class Claim:
     time: float  # on the monotonic clock
 
 
+@dataclass(frozen=True)
+class Claiming:
+    """A claim on its way."""
+
+    reply: asyncio.Future[list[Work]]
+    token: str
+    time: float
+
+
 @dataclass
 class Served:
     record: Experiment
@@ -97,6 +106,7 @@ class Served:
     may_have_work: bool = True
     head: Work | None = None  # the latest seen, as a guide to what the next will ask for
     claims: collections.deque[Claim] = field(default_factory=collections.deque)  # not started yet
+    claiming: Claiming | None = None
     attempts: int = 0  # started, and not yet acknowledged as ended
     freed: float = -float("inf")  # when one of its attempts last gave up a worker
     peeked: float = -float("inf")

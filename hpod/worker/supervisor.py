@@ -269,7 +269,8 @@ class Supervisor:
         self._end_superseded()
         for served in self._roster:
             served.claims.clear()  # the driver frees what a dead identity holds
-            served.join = None
+            served.claiming = served.join = None
+            served.may_have_work = True
         await self._register()
 
     async def _fetch_verdicts(self) -> None:
