@@ -15,8 +15,8 @@ from hpod.model.plugins import Drop, Resume
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Change, Trial
 
-_COVERED_S = 0.5  # how long the queue should last without a driver's help
-_MOST_AHEAD = 1024
+_COVERED_S = 1.0  # how long the queue should last without a driver's help
+_MOST_AHEAD = 2048
 _SHORT_TRIAL_S = 2.0
 
 
