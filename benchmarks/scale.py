@@ -9,8 +9,11 @@ import statistics
 import time
 from pathlib import Path
 
+import psutil
+
 from benchmarks.bench import Bench, until
 from benchmarks.checkpoint import memory_mib
+from hpod.broker import records
 from hpod.model.trial import Attempt
 
 SLEEP_S = 10
@@ -22,13 +25,9 @@ def trials(bench: Bench, size: int) -> None:
     name = bench.submit("light", trials="unlimited", isolation="reuse")
     experiment, store = bench.store.experiments.by_name(name).id, bench.store
 
-    def operations() -> int:
-        counters = store.connection.read(lambda db: db.client.admin.command("serverStatus"))["network"]
-        return counters["numRequests"]
-
-    before = operations()
+    before = _requests(bench)
     until(lambda: _completed(bench, name) >= size, 0.5)
-    print(f"requests to MongoDB per trial: {(operations() - before) / _completed(bench, name):.2f}")
+    print(f"requests to MongoDB per trial: {(_requests(bench) - before) / _completed(bench, name):.2f}")
     bench.stop_workers()
     driver = store.leases.driver(experiment).pid
     print(f"the driver's peak memory: {memory_mib(driver, 'VmHWM'):.0f} MiB")
@@ -50,6 +49,20 @@ def trials(bench: Bench, size: int) -> None:
             early.append(_rate(small, small.submit("light", trials="unlimited", isolation="reuse")))
     first, last = statistics.median(early), statistics.median(late)
     print(f"trials/s from trial 1000: {first:.0f}; past trial {size}: {last:.0f} ({last / first:.0%})")
+
+
+def _requests(bench: Bench) -> int:
+    status = bench.store.connection.read(lambda db: db.client.admin.command("serverStatus"))
+    return status["network"]["numRequests"]
+
+
+def _spent(bench: Bench, names: list[str]) -> list[float]:
+    """Trials, requests, and the processor time of MongoDB and of the drivers."""
+    store = bench.store
+    drivers = [store.leases.driver(store.experiments.by_name(name).id).pid for name in names]
+    server = records.mongod(bench.home).process.pid
+    times = [sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids) for pids in ([server], drivers)]
+    return [sum(_completed(bench, name) for name in names), _requests(bench), *times]
 
 
 def _completed(bench: Bench, name: str) -> int:
@@ -78,9 +91,14 @@ def workers(bench: Bench, size: int, experiments: int = 1) -> None:
     # Each experiment first queues a trial for every worker.
     until(lambda: all(_completed(bench, name) for name in names), 1)
     time.sleep(2 * SLEEP_S)
-    start = time.time()
+    start, before = time.time(), _spent(bench, names)
     time.sleep(6 * SLEEP_S)
-    end = time.time()
+    end, after = time.time(), _spent(bench, names)
+    done, requests, server_s, drivers_s = (new - old for old, new in zip(before, after, strict=True))
+    print(f"per trial: {requests / done:.1f} requests to MongoDB")
+    print(
+        f"and of processor time: MongoDB {1000 * server_s / done:.1f} ms, driver {1000 * drivers_s / done:.1f} ms"
+    )
     time.sleep(1.5 * SLEEP_S)
     bench.stop_workers()
     shares = [sum(_sleeping_s(each, start, end) for each in bench.attempts(name)) for name in names]
