@@ -96,9 +96,7 @@ def workers(bench: Bench, size: int, experiments: int = 1) -> None:
     end, after = time.time(), _spent(bench, names)
     done, requests, server_s, drivers_s = (new - old for old, new in zip(before, after, strict=True))
     print(f"per trial: {requests / done:.1f} requests to MongoDB")
-    print(
-        f"and of processor time: MongoDB {1000 * server_s / done:.1f} ms, driver {1000 * drivers_s / done:.1f} ms"
-    )
+    print(f"CPU time: MongoDB {1000 * server_s / done:.1f} ms, driver {1000 * drivers_s / done:.1f} ms")
     time.sleep(1.5 * SLEEP_S)
     bench.stop_workers()
     shares = [sum(_sleeping_s(each, start, end) for each in bench.attempts(name)) for name in names]
