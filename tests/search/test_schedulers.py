@@ -110,6 +110,7 @@ def test_auto_allows_for_a_late_drop_that_every_trial_has(search):
     assert state.standing.best_score < 0.01
 
 
+@pytest.mark.slow
 def test_auto_finds_slow_starters(search):
     def curve(config):
         # The best in the end is the worst over the first three steps.
@@ -118,7 +119,7 @@ def test_auto_finds_slow_starters(search):
 
     def regret(**keys):
         keys |= {"space": PLANE, "max_steps": 27, "step_budget": 540}
-        return statistics.mean(search(curve, seed=seed, **keys).standing.best_score for seed in range(3))
+        return statistics.mean(search(curve, seed=seed, **keys).standing.best_score for seed in range(12))
 
     assert (
         regret() < regret(searcher="random", scheduler="none") < regret(searcher="random", scheduler="asha")
