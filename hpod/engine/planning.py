@@ -68,7 +68,7 @@ class Planning:
     def move_paused(self) -> None:
         state = self._state
         while self.active and state.counts[TrialState.PAUSED] and self.room() > 0:
-            move = self._scheduling.on_free_worker(not state.standing.search_over, self._check)
+            move = self._scheduling.on_free_worker(self._newcomers(), self._check)
             if move is None:
                 return
             trial = state.touch(move.number)
@@ -77,6 +77,12 @@ class Planning:
             else:
                 self._resume(trial, move)
             state.reindex()
+
+    def _newcomers(self) -> bool:
+        """Whether trials may yet come that the scheduler has not heard of, which is at their first step."""
+        state = self._state
+        unheard = (not state.trials[number].heard for number in (*state.open, *state.backlog))
+        return not state.standing.search_over or any(unheard)
 
     def _check(self, move: Resume | Drop) -> None:
         trials = self._state.trials

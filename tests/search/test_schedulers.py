@@ -188,3 +188,13 @@ def test_pbt_says_so_when_trials_save_nothing():
         pbt.on_pause(trial)
     with pytest.raises(HpodError, match=r"call trial\.track"):
         pbt.on_free_worker(can_start=False)
+
+
+def test_pbt_waits_for_a_trial_that_has_not_reported_yet(search):
+    def curve(config):
+        return [config["x"]] * 4, 1.0 if config["x"] == 0.9 else 10.0
+
+    initial = [{"x": 0.9, "y": 0.5}, {"x": 0.1, "y": 0.5}]
+    keys = {"space": PLANE, "initial": initial, "trials": 2, "max_steps": 4}
+    state = search(curve, scheduler={"name": "pbt", "interval": 2}, **keys)
+    assert [each.parent for each in state.trials[0].schedule] == [None, 1]
