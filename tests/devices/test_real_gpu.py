@@ -12,6 +12,7 @@ from hpod.devices.placement import Layout, Request, place
 from hpod.devices.probe import probe_device
 from hpod.devices.torch_child import ask_torch
 from hpod.model.resources import Resources
+from tests.cuda import cuda_machine
 
 pytestmark = pytest.mark.gpu
 
@@ -22,14 +23,7 @@ answer = [{"uuid": str(gpu.uuid), "memory": gpu.total_memory} for gpu in gpus]
 """
 
 
-@pytest.fixture(scope="module")
-def machine():
-    found = discover(None, False, os.environ)
-    if found.backend != "cuda" or not found.devices:
-        pytest.skip("needs a CUDA device, and NVML finds none")
-    if not ask_torch("answer = torch.version.cuda", os.environ):
-        pytest.skip("needs a build of torch with CUDA")
-    return found
+machine = pytest.fixture(scope="module", name="machine")(cuda_machine)
 
 
 def pinned(machine, held, resources):

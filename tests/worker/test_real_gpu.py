@@ -8,29 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from hpod.devices.discovery import discover, read_use
+from hpod.devices.discovery import read_use
 from hpod.devices.environment import visibility
-from hpod.devices.torch_child import ask_torch
 from hpod.model import codec
 from hpod.model.progress import Objective, Scoring
 from hpod.runtime.job import Job
 from hpod.worker.execution import Execution
 from hpod.worker.launcher import ForkLauncher, Recipe
 from hpod.worker.scratch import Scratch
+from tests.cuda import cuda_machine
 
 pytestmark = pytest.mark.gpu
 
 GIB = 1 << 30
 
 
-@pytest.fixture(scope="module")
-def machine():
-    found = discover(None, False, os.environ)
-    if found.backend != "cuda" or not found.devices:
-        pytest.skip("needs a CUDA device, and NVML finds none")
-    if not ask_torch("answer = torch.version.cuda", os.environ):
-        pytest.skip("needs a build of torch with CUDA")
-    return found
+machine = pytest.fixture(scope="module", name="machine")(cuda_machine)
 
 
 def run(machine, folder, code, *device_lists, after=lambda: None):
