@@ -71,6 +71,10 @@ class Job:
     def status(self):
         return self.box.json("status", self.name)
 
+    def await_reason(self, text):
+        """Until `status` gives it as why the experiment waits. A worker that is starting has none yet."""
+        wait_for(lambda: text in (self.status()["waiting"] or ""), f"the reason {text!r}")
+
     def notes(self, **wanted):
         path = self.box.folder / "notes"
         lines = path.read_text().split("\n")[:-1] if path.exists() else []

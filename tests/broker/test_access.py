@@ -192,8 +192,9 @@ def test_each_role_has_the_rights_that_its_commands_need(own, secured):
     own.hpod("submit", file, env=user)
     assert "lack the right" in refusal(own.hpod("cancel", "job", env=viewer, code=3))
     assert "lack the right" in refusal(own.hpod("update", "job", "--set=max_steps=1", env=worker, code=3))
-    own.hpod("worker", "--cpu", "--workers", 1, "--exit-when-idle", "2s", env=worker)
+    supervisor = own.start("worker", "--cpu", "--workers", 1, env=worker)
     own.hpod("wait", "job", env=viewer)
+    assert supervisor.stop() == 0
     assert "done with 1" in own.hpod("logs", "job", 0, env=viewer).stdout
     own.hpod("best", "job", "--checkpoint", own.folder / "best", env=viewer)
     assert "lack the right" in refusal(own.hpod("delete", "job", env=viewer, code=3))

@@ -317,9 +317,14 @@ def test_a_trial_that_kills_its_supervisor_every_time_ends_as_failed(brisk):
         return 1
     """
     job = Job(brisk, code, trials=2).submit()
-    for _ in range(12):
-        if job.worker("--cpu", "--workers", 1, "--exit-when-idle", "4s").wait() == 0:
-            break
+    workers = [job.worker()]
+
+    def ended_with_workers_replaced():
+        if workers[-1].process.poll() is not None:
+            workers.append(job.worker())
+        return job.status()["state"] != "running"
+
+    wait_for(ended_with_workers_replaced, timeout=200)
     killer, other = job.wait()
     assert (killer["state"], other["state"]) == ("failed", "completed")
     assert "killing its worker" in killer["reason"]

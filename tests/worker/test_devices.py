@@ -102,7 +102,7 @@ def test_nothing_leaves_an_inherited_mask_and_cpu_hides_every_gpu(box):
 def test_a_trial_waits_while_other_peoples_processes_hold_the_memory(box):
     job = Job(box, "def train(config): return 1", resources={"gpu_memory": "8GiB"}).submit()
     job.worker("--device-sharing", env=gpus(box, {"used_gib": 12}))
-    wait_for(lambda: "only 4 GiB free" in (job.status()["waiting"] or ""))
+    job.await_reason("only 4 GiB free")
     gpus(box, {"used_gib": 1})
     assert job.wait()[0]["state"] == "completed"
 

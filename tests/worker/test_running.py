@@ -135,7 +135,7 @@ def test_what_an_experiment_waits_for_is_named(box):
     assert "no worker" in job.done.stdout + job.done.stderr
     assert "no worker" in job.status()["waiting"]
     job.worker("--devices", "0,1", "--workers", 2, env={"CUDA_VISIBLE_DEVICES": "0,1"})
-    wait_for(lambda: "needs 2 GPUs" in job.status()["waiting"])
+    job.await_reason("needs 2 GPUs")
     job.submit()
     assert "needs 2 GPUs" in job.done.stdout + job.done.stderr
     box.hpod("cancel", job.name)
@@ -206,9 +206,9 @@ def test_a_worker_that_lacks_a_link_or_a_variable_says_so(box):
     elsewhere.mkdir()
     (box.project / "data").rename(elsewhere / "data")
     job.worker()
-    wait_for(lambda: "SECRET" in job.status()["waiting"])
+    job.await_reason("SECRET")
     job.worker(env={"SECRET": "4"})
-    wait_for(lambda: "linked path data" in job.status()["waiting"])
+    job.await_reason("linked path data")
     job.worker(env={"SECRET": "4"}, cwd=elsewhere)
     assert job.wait()[0]["score"] == 34
 
@@ -245,8 +245,9 @@ def test_experiments_run_side_by_side_and_workers_keep_to_their_pool_and_name(bo
     other = Job(box, QUICK, name=f"c-{box.id}", pool=f"other-{box.id}")
     for job in (first, second, other):
         job.submit()
-    only = first.worker("--cpu", "--experiment", first.name, "--exit-when-idle", "2s")
-    assert only.wait() == 0
+    first.worker("--cpu", "--experiment", first.name)
+    first.wait()
+    assert first.worker("--cpu", "--experiment", first.name, "--exit-when-idle", "1s").wait() == 0
     assert [job.status()["trials"]["completed"] for job in (first, second, other)] == [3, 0, 0]
     second.worker()
     second.wait()
