@@ -45,6 +45,10 @@ class Children:
                 )
         return self._spare
 
+    def scratch(self, token: str) -> Path:
+        """Where a driver may write. Its host removes that, since a driver that is killed cannot."""
+        return self._home.path / "run" / f"scratch-{token}"
+
     def employ(self, child: Child, job: Mapping[str, str | None]) -> None:
         """Hand the spare its job. That goes through a pipe, because it may hold credentials."""
         self._spare = None

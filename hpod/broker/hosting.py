@@ -6,6 +6,7 @@ import contextlib
 import logging
 import math
 import secrets
+import shutil
 import signal
 import socket
 import time
@@ -15,6 +16,7 @@ from hpod.broker import folder, process, records
 from hpod.broker.children import Child, Children
 from hpod.broker.records import DriverRecord
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError
+from hpod.model.exits import describe_exit
 from hpod.model.fleet import DriverStatus
 from hpod.store import bell
 from hpod.store.home import Home
@@ -24,6 +26,7 @@ from hpod.store.store import Store
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
+_IDLE_POLL_S = 5.0  # while no experiment wants a driver: the bell rings for the next that does
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.25, 10.0
 _QUICK_S = 30.0
 _IMPORTS_S = 5.0
@@ -57,7 +60,7 @@ class Hosting:
         self._invite = invite
         self._home = home
         self._wake = children.exited
-        self._stopping = False
+        self._stopping = self._idle = False
         self._hosted = [_Hosted(each, None) for each in records.drivers(home)] if home else []
         self._backoff: dict[str, _Backoff] = {}
         self._contact = self._contact_since = self._employed = -math.inf
@@ -93,6 +96,7 @@ class Hosting:
         self._wake.set()
 
     def run_once(self) -> None:
+        self._idle = False
         lease_s = self._store.settings().lease_s
         self._release_ended()
         wanted = self._wanted()
@@ -106,10 +110,11 @@ class Hosting:
         if not self._children.has_spare and time.monotonic() - self._employed > _SPARE_DELAY_S:
             self._children.spare()
         folder.trim_log(self._children.log)
+        self._idle = self._children.has_spare and not wanted and not self._hosted
 
     def _pause_s(self) -> float:
         waits = (each.until - time.monotonic() for each in self._backoff.values())
-        return min([_POLL_S, *(each for each in waits if each > 0)])
+        return min([_IDLE_POLL_S if self._idle else _POLL_S, *(each for each in waits if each > 0)])
 
     def _wanted(self) -> dict[str, str]:
         """Names by id."""
@@ -129,7 +134,8 @@ class Hosting:
         if self._store.leases.acquire_driver(experiment, token, status, HELD_SHARE * lease_s):
             if self._home:
                 records.write(self._home, record.file, record)
-            self._children.employ(child, {"experiment": experiment, "token": token, "broker": self._invite})
+            job = {"experiment": experiment, "token": token, "broker": self._invite}
+            self._children.employ(child, job | {"scratch": str(self._children.scratch(token))})
             self._hosted.append(_Hosted(record, child))
             self._employed = time.monotonic()
             log.info("Driver %d has taken on %s.", child.pid, name)
@@ -139,6 +145,7 @@ class Hosting:
             record, note = hosted.record, self._note(hosted)
             self._store.leases.release_driver(record.experiment, record.token, note)
             self._hosted.remove(hosted)
+            shutil.rmtree(self._children.scratch(record.token), ignore_errors=True)
             if self._home:
                 (self._home.path / record.file).unlink(missing_ok=True)
             log.info("Driver %d has ended%s", record.process.pid, f": {note}" if note else ".")
@@ -149,7 +156,7 @@ class Hosting:
         if hosted.frozen:
             ending = "stopped renewing its lease and was killed"
         elif hosted.child and hosted.child.returncode and not self._stopping:
-            ending = process.describe_exit(hosted.child.returncode)
+            ending = describe_exit(hosted.child.returncode)
         else:
             return ""
         return f"the last driver {ending}; see {self._children.log} on {socket.gethostname()}"

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from hpod.broker import folder, install, network, process, records
 from hpod.broker.records import MongodRecord, Settings
 from hpod.model.errors import HpodError
+from hpod.model.exits import describe_exit
 from hpod.store.address import OWNER, Address
 from hpod.store.home import Home
 
@@ -129,7 +130,7 @@ class Mongod:
                 f"{data} was written by MongoDB {version}, and this mongod cannot read it. Set HPOD_MONGOD "
                 "to a mongod of that version."
             )
-        ending = "ended" if code is None else process.describe_exit(code)
+        ending = "ended" if code is None else describe_exit(code)
         return HpodError(f"mongod {ending}{_last_complaint(output)}. See {log}.")
 
     def _ensure_certificates(self) -> None:

@@ -42,15 +42,6 @@ def end(processes: Iterable[Process], grace_s: float) -> None:
             time.sleep(0.01)
 
 
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    try:
-        return f"was killed by {signal.Signals(-code).name}"
-    except ValueError:
-        return f"was killed by signal {-code}"
-
-
 def _start_of(pid: int) -> str | None:
     if sys.platform == "linux":
         # Ticks since boot, because psutil's start time moves when the clock is set.

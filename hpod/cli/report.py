@@ -11,8 +11,9 @@ from typing import Any
 from hpod.cli.tables import table_lines
 from hpod.client.reading import BrokerSource
 from hpod.local import wording
+from hpod.model.states import FAILURES
 from hpod.model.units import count, format_duration, format_size
-from hpod.results.trial import FAILURES, TrialResult, record_of
+from hpod.results.trial import TrialResult, record_of
 
 _REPORTS_SHOWN = 20
 

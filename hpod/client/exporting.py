@@ -15,11 +15,11 @@ from hpod.client.reading import BrokerSource, OutputCursor
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
 from hpod.model.messages import Blob
-from hpod.model.states import TrialState
+from hpod.model.states import FAILURES, TrialState
 from hpod.model.trial import Trial
 from hpod.results import formats, layout, table
 from hpod.results.source import Overview
-from hpod.results.trial import FAILURES, TrialResult
+from hpod.results.trial import TrialResult
 from hpod.results.writing import HistoryFiles
 
 _ARCHIVES = ".archives.json"  # the checksum of each unpacked folder

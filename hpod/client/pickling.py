@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from hpod.model.errors import InputError
+from hpod.model.experiment import PICKLED
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.model.registry import Registry
 
-MODULE = "_hpod_pickled"
 _LOADER = '''\
 """Written by hpod. Each name is unpickled at its first use, so a driver never loads the training code."""
 
@@ -54,7 +54,7 @@ class Pickles:
 
     def files(self) -> dict[str, bytes]:
         pickles = {_file_name(name): content for name, content in self._pickles.items()}
-        return {f"{MODULE}.py": _LOADER.encode(), **pickles} if pickles else {}
+        return {f"{PICKLED}.py": _LOADER.encode(), **pickles} if pickles else {}
 
     def replace_objects(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """The experiment's keys, with a reference wherever they held code."""
@@ -98,9 +98,9 @@ class Pickles:
         if instance:
             content = pickle.dumps(functools.partial(pickle.loads, content))
         self._pickles[name] = content
-        self.digests[f"{MODULE}.py"] = hashlib.sha256(_LOADER.encode()).hexdigest()
+        self.digests[f"{PICKLED}.py"] = hashlib.sha256(_LOADER.encode()).hexdigest()
         self.digests[_file_name(name)] = hashlib.sha256(_without_class_ids(content)).hexdigest()
-        return f"{MODULE}:{name}"
+        return f"{PICKLED}:{name}"
 
     def _dump(self, value: Any) -> bytes:
         import cloudpickle
@@ -147,7 +147,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _file_name(name: str) -> str:
-    return f"{MODULE}.{name}.pkl"
+    return f"{PICKLED}.{name}.pkl"
 
 
 def _numbered(stem: str) -> Iterator[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import random
 import shlex
 
-from hpod.client.pickling import MODULE
 from hpod.client.project import Project
 from hpod.client.snapshot import Snapshot, listed
+from hpod.model.experiment import PICKLED
 from hpod.model.names import build_config
 from hpod.model.units import count, format_duration, format_size
 from hpod.search import catalogue
@@ -39,7 +39,7 @@ def plan(project: Project) -> dict[str, str]:
         "linked": ", ".join(snapshot.links),
         "left out": listed((f"{name} ({why})" for name, why in snapshot.left_out.items()), 8),
     }
-    return {label: text.replace(f"{MODULE}:", "") for label, text in lines.items() if text}
+    return {label: text.replace(f"{PICKLED}:", "") for label, text in lines.items() if text}
 
 
 def _sample_command(settings: Settings) -> str:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import hashlib
 import re
 import secrets
-import sys
 import tarfile
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from hpod.client.pickling import MODULE, Pickles
+from hpod.client.pickling import Pickles
 from hpod.client.walking import Walk
 from hpod.client.written import Written
 from hpod.model import archive
 from hpod.model.errors import InputError
-from hpod.model.experiment import Code
+from hpod.model.experiment import PICKLED, PYTHON, Code
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
 from hpod.store.home import Home
@@ -49,7 +48,7 @@ class Snapshot:
 
     def store(self, bucket: Bucket, experiment: str) -> Code:
         blob = bucket.put(key(experiment, secrets.token_hex(8)), archive.stream(sorted(self.entries.items())))
-        python = "{}.{}".format(*sys.version_info) if self.pickled_bytes else None
+        python = PYTHON if self.pickled_bytes else None
         left_out = tuple(sorted(self.left_out, key=lambda name: name.count("/"))[:_MOST_LEFT_OUT])
         file = str(self.file) if self.file else None
         return Code(blob, self.digest, str(self.folder), self.links, left_out, self.preload, python, file)
@@ -77,7 +76,7 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def _spoken(name: str) -> str:
-    return "the pickled code" if name.startswith(MODULE) else name
+    return "the pickled code" if name.startswith(PICKLED) else name
 
 
 def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, home: Home) -> Snapshot:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from hpod.client import precedents, project, snapshot
-from hpod.client.pickling import MODULE, Pickles
+from hpod.client.pickling import Pickles
 from hpod.client.reading import BrokerSource
 from hpod.client.snapshot import Snapshot
 from hpod.client.submitting import comparable
 from hpod.model.errors import HpodError, InputError
-from hpod.model.experiment import Revision
+from hpod.model.experiment import PICKLED, Revision
 from hpod.spec import checks, loading
 from hpod.spec.settings import Settings, differences
 from hpod.store.home import Home
@@ -113,5 +113,5 @@ class Updates:
 def _check_pickles(settings: Settings, taken: Snapshot) -> None:
     for plugin in (settings.searcher, settings.scheduler, *settings.callbacks):
         module, _, name = plugin.name.partition(":")
-        if module == MODULE and f"{MODULE}.{name}.pkl" not in taken.entries:
+        if module == PICKLED and f"{PICKLED}.{name}.pkl" not in taken.entries:
             raise InputError(f"{name} was pickled with the old code. Pass it again with the new.")

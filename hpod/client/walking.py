@@ -12,6 +12,7 @@ from hpod.client.written import Written
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import InputError
 from hpod.model.units import format_size
+from hpod.store.address import PREFIXES
 
 LARGEST_FILE_BYTES = 10 << 20
 _MOST_FILES, _MOST_BYTES = 20_000, 512 << 20
@@ -154,4 +155,4 @@ def _is_invite(path: Path, status: os.stat_result) -> bool:
     if status.st_size > 8192 or path.suffix == ".py":
         return False
     words = path.read_bytes().split()
-    return len(words) == 1 and words[0].startswith((b"hpod1-", b"mongodb://", b"mongodb+srv://"))
+    return len(words) == 1 and words[0].decode(errors="replace").startswith(PREFIXES)

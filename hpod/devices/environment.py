@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from hpod.devices.machine import Device, Machine
 from hpod.devices.masks import CUDA_MASK, HIP_MASK
-from hpod.devices.placement import Placement
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -17,12 +16,8 @@ THREAD_VARIABLES = (
 )
 
 
-def device_environment(machine: Machine, placement: Placement) -> dict[str, str]:
-    """The variables to lay over the inherited ones, so that a trial sees its own devices and no others."""
-    return visibility(machine, placement.devices)
-
-
 def visibility(machine: Machine, devices: Sequence[Device]) -> dict[str, str]:
+    """The variables to lay over the inherited ones, so that a trial sees these devices and no others."""
     mask = ",".join(device.pin for device in devices)
     # HIP's variable overrides CUDA's, and under --cpu nobody has looked at which kind of machine this is.
     if machine.backend == "rocm" or not devices:

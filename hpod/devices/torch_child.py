@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hpod.model.errors import HpodError
+from hpod.model.exits import describe_exit
 
 _TIMEOUT_SECONDS = 120
 _MARK = "hpod-answer:"
@@ -48,8 +49,8 @@ def ask_torch(code: str, environ: Mapping[str, str]) -> Any:
 
 def _cause(status: int, stderr: str) -> str:
     if status < 0:
-        return f"torch was killed by signal {-status}"
+        return f"torch {describe_exit(status)}"
     # CUDA errors run to several lines, so take all that follows the last traceback's frames.
     lines = stderr.rpartition("Traceback (most recent call last):")[2].splitlines()
     message = " ".join(line for line in lines if line and not line.startswith(" "))
-    return message[:1000] or f"torch exited with status {status}"
+    return message[:1000] or f"torch {describe_exit(status)}"

@@ -20,10 +20,11 @@ def main() -> int:
     if not (line := sys.stdin.readline()):
         return 0
     job = json.loads(line)
+    os.mkdir(job["scratch"])
     gc.set_threshold(100_000, 50)  # nearly all that it makes is trials, which stay
     try:
         store = Store.at(locator(job["broker"]), _PATIENCE_S)
-        driver = Driver(store, job["experiment"], job["token"])
+        driver = Driver(store, job["experiment"], job["token"], job["scratch"])
         # A plug-in may never return, so losing the lease must not depend on the loop noticing it.
         keep_lease(store, job["experiment"], job["token"], driver.lease_s, driver.note, lambda: os._exit(0))
         driver.run()

@@ -21,8 +21,11 @@ _Listing = list[tuple[str, int, int]]
 class CallbackFiles:
     """A blob's id is `experiment:callbacks:trial:round:random`."""
 
-    def __init__(self, blobs: Bucket, experiment: str, memories: Mapping[str, Memory]) -> None:
+    def __init__(
+        self, blobs: Bucket, experiment: str, memories: Mapping[str, Memory], scratch: str | None
+    ) -> None:
         self._blobs = blobs
+        self._scratch = scratch
         self._experiment = experiment
         self._saved = stored_files(memories)
         self._root: Path | None = None
@@ -31,7 +34,7 @@ class CallbackFiles:
         self._ids: dict[int, set[str]] = {}  # every upload that is not known to be deleted
 
     def folder(self, number: int) -> Path:
-        self._root = self._root or Path(tempfile.mkdtemp(prefix="hpod-callbacks-"))
+        self._root = self._root or Path(tempfile.mkdtemp(prefix="hpod-callbacks-", dir=self._scratch))
         folder = self._root / str(number)
         if number not in self._listings:
             if number in self._saved:

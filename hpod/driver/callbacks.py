@@ -75,6 +75,7 @@ class Calling(Follower[_News]):
         experiment: str,
         state: State,
         memories: Mapping[str, Memory],
+        files: CallbackFiles,
         wake: Callable[[], None],
         replaced: Sequence[Follower[Any]] = (),
     ) -> None:
@@ -90,7 +91,7 @@ class Calling(Follower[_News]):
         self._glimpses = {each.number: Glimpse.of(each, state.settings) for each in state.trials}
         self._trials: list[CallbackTrial] = []
         self._result_times: dict[int, float] = {}
-        self._files = CallbackFiles(store.blobs, experiment, memories)
+        self._files = files
         self._callbacks: _Watched | None = None
         self._heard = self._saved = memories[_CURSOR].round if _CURSOR in memories else -1
         self._states: dict[str, bytes] = {}

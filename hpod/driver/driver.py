@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from hpod.driver.callback_files import CallbackFiles
 from hpod.driver.callbacks import Calling
 from hpod.driver.following import Follower, Stopwatch
 from hpod.driver.observing import Ticket, observe
@@ -38,7 +39,8 @@ class DeposedError(HpodError):
 class Driver:
     engine: Engine
 
-    def __init__(self, store: Store, experiment: str, token: str) -> None:
+    def __init__(self, store: Store, experiment: str, token: str, scratch: str | None = None) -> None:
+        """Temporary folders go into `scratch`, or else where the system has them."""
         self.lease_s = store.settings().lease_s
         record = store.experiments.by_id(experiment)
         if record is None:
@@ -46,9 +48,10 @@ class Driver:
         self._store = store
         self._experiment = experiment
         self._token = token
+        self._scratch = scratch
         self._publisher = Publisher(store, record)
         self._watch = Watch(store, experiment, self.lease_s)
-        self._plugins = Plugins(store)
+        self._plugins = Plugins(store, scratch)
         self._followers: list[Follower[Any]] = []
         self._pending = Inputs(0.0)  # what the followers have delivered, until a round takes it
         self._stopwatch = Stopwatch(lambda text: self._pending.warnings.append(text))
@@ -220,7 +223,8 @@ class Driver:
             [Searching(self.engine, self._rounds_after, self._wake.set)],
         )
         if (state := self.engine.state).settings.callbacks:
-            calling = Calling(self._store, self._experiment, state, memories, self._wake.set, replaced)
+            files = CallbackFiles(self._store.blobs, self._experiment, memories, self._scratch)
+            calling = Calling(self._store, self._experiment, state, memories, files, self._wake.set, replaced)
             self._followers.append(calling)
         for follower in self._followers:
             follower.start()

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from hpod.engine.engine import Setup
 from hpod.model.errors import HpodError
-from hpod.model.experiment import Code, Revision
+from hpod.model.experiment import PICKLED, PYTHON, Code, Revision
 from hpod.search import catalogue
 from hpod.spec.settings import Settings
 from hpod.store.store import Store
@@ -21,15 +21,16 @@ T = TypeVar("T")
 
 
 class Plugins:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, scratch: str | None) -> None:
         self._store = store
+        self._scratch = scratch
         self._folder: Path | None = None
 
     def setup(self, revision: Revision) -> Setup:
         settings = Settings.from_dict(revision.settings)
         self.unload()
         if settings.callbacks or own_searcher(settings) or own_scheduler(settings):
-            self._folder = Path(tempfile.mkdtemp(prefix="hpod-driver-"))
+            self._folder = Path(tempfile.mkdtemp(prefix="hpod-driver-", dir=self._scratch))
             self._store.code.extract(revision.code.blob, self._folder / "code")
             sys.path.insert(0, str(self._folder / "code"))
             importlib.invalidate_caches()
@@ -66,10 +67,9 @@ def own_scheduler(settings: Settings) -> bool:
 
 
 def _made(make: Callable[[Settings], T], settings: Settings, code: Code) -> T:
-    here = "{}.{}".format(*sys.version_info)
     names = f"{settings.searcher} {settings.scheduler}"
-    if code.python not in (None, here) and "_hpod_pickled" in names:
+    if code.python not in (None, PYTHON) and PICKLED in names:
         raise HpodError(
-            f"it was pickled by Python {code.python}, and the driver runs {here}. Name it as module:Class"
+            f"it was pickled by Python {code.python}, and the driver runs {PYTHON}. Name it as module:Class"
         )
     return make(settings)

@@ -7,7 +7,7 @@ from hpod.engine.scheduling import Scheduling
 from hpod.engine.state import State
 from hpod.model.messages import Halt, Work
 from hpod.model.progress import Progress
-from hpod.model.states import ExperimentState, Outcome, TrialState
+from hpod.model.states import FAILURES, ExperimentState, Outcome, TrialState
 from hpod.model.trial import Attempt, Fate, Trial
 from hpod.model.units import count
 
@@ -15,7 +15,6 @@ from hpod.model.units import count
 MOST_LOSSES = 6
 #: From here on it runs by itself, so that its neighbours are not blamed with it.
 SOLO_AFTER_LOSSES = 3
-_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)
 
 
 class Lifecycle:
@@ -90,7 +89,7 @@ class Lifecycle:
         elif outcome is Outcome.OUT_OF_MEMORY and shared and not trial.alone:
             trial.alone = True
             self._retry(trial, "ran out of memory beside other trials, and will run alone")
-        elif outcome in _FAILURES:
+        elif outcome in FAILURES:
             self._charge(trial, attempt)
         elif outcome is Outcome.LOST:
             self._lose(trial, attempt)

@@ -20,6 +20,7 @@ from hpod.model.states import TrialState
 from hpod.model.units import count
 from hpod.model.values import plain
 from hpod.search import catalogue
+from hpod.search.sampling import acceptable
 from hpod.spec.settings import Settings
 
 _ASKS = 20
@@ -145,9 +146,6 @@ class Proposer:
     def _is_new(self, params: Mapping[str, Any]) -> bool:
         return self._settings.space.key(params) not in self._seen
 
-    def _acceptable(self, params: Mapping[str, Any]) -> bool:
-        return self._problem.allows(params) and (not self._settings.space.finite or self._is_new(params))
-
     def propose(self) -> Suggestion | SearchOver | None:
         """None if the searcher has nothing yet."""
         point = self.points
@@ -165,8 +163,7 @@ class Proposer:
         while self._initial_left:
             given = self._initial_left.pop(0)
             for _ in range(_ASKS):
-                drawn = {each.name: each.prior.from_unit(rng.random()) for each in space.parameters}
-                if self._acceptable(params := space.active(drawn | given)):
+                if acceptable(self._problem, params := space.complete(given, rng)):
                     return Suggestion(point, params)
         return None
 
@@ -181,7 +178,7 @@ class Proposer:
             if isinstance(answer, Finished):
                 left = self._fall_back(point, rng, draws=100) if space.finite or not point else None
                 return left if isinstance(left, SearchOver) else SearchOver(f"the {self.name} has finished")
-            if self._acceptable(params := self._checked(answer)):
+            if acceptable(self._problem, params := self._checked(answer)):
                 return Suggestion(point, params)
         return self._fall_back(point, rng, _DRAWS)
 
@@ -200,12 +197,12 @@ class Proposer:
         space = self._settings.space
         scannable = space.finite and (space.size or 0) <= _MOST_SCANNED
         for _ in range(min(draws, 100) if scannable else _DRAWS):
-            if self._acceptable(params := space.sample(rng)):
+            if acceptable(self._problem, params := space.sample(rng)):
                 return Suggestion(point, params)
         if scannable:
             self._unscanned = self._unscanned or space.points()
             for params in self._unscanned:
-                if self._acceptable(params):
+                if acceptable(self._problem, params):
                     return Suggestion(point, params)
         if scannable and point:
             return SearchOver(f"the space is exhausted after {count(point, 'configuration')}")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from hpod.model.callbacks import Callback
-from hpod.model.errors import InputError, did_you_mean
 from hpod.model.registry import Factory, Registry
 from hpod.spec.places import SettingError, at_key
+from hpod.spec.plugins import check_options
 from hpod.spec.settings import Plugin
 
 callbacks = Registry(
@@ -32,35 +31,21 @@ def register_callback(name: str, factory: Factory, override: bool = False) -> No
 def check_callbacks(plugins: Sequence[Plugin]) -> None:
     """Refuse unknown names and the built-in ones' bad options, without running any code of the user's."""
     for index, plugin in enumerate(plugins):
-        with at_key(f"callbacks[{index}]"):
+        with at_key(key := f"callbacks[{index}]"):
             if callbacks.is_built_in(plugin.name):
-                make_callback(plugin)
+                make_callback(plugin, key)
             elif ":" not in plugin.name and plugin.name.lower() not in callbacks.names():
                 callbacks.get(plugin.name)
 
 
-def make_callback(plugin: Plugin) -> Callback:
+def make_callback(plugin: Plugin, key: str = "callbacks") -> Callback:
     made: Any = callbacks.get(plugin.name)
     if callable(made) and not isinstance(made, Callback):
-        _check_options(plugin, inspect.signature(made))
+        check_options(key, plugin, made)
         made = made(**plugin.options)
     if not isinstance(made, Callback):
-        raise SettingError(
-            "callbacks", f"{plugin.name} gave a {type(made).__name__}. Subclass hpod.Callback."
-        )
+        raise SettingError(key, f"{plugin.name} gave a {type(made).__name__}. Subclass hpod.Callback.")
     return made
-
-
-def _check_options(plugin: Plugin, signature: inspect.Signature) -> None:
-    known = signature.parameters
-    if all(each.kind is not each.VAR_KEYWORD for each in known.values()):
-        for option in sorted(plugin.options.keys() - known.keys()):
-            advice = did_you_mean(option, known) or f" It takes {', '.join(known) or 'none'}."
-            raise InputError(f"{plugin.name} has no option {option}.{advice}")
-    try:
-        signature.bind(**plugin.options)
-    except TypeError as error:
-        raise InputError(f"{plugin.name} is {error}. Write {{name: {plugin.name}, OPTION: ..}}.") from None
 
 
 def by_name(made: Sequence[tuple[Plugin, Callback]]) -> dict[str, Callback]:

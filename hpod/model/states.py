@@ -56,6 +56,10 @@ class Outcome(_Word):
     SUPERSEDED = "superseded"
 
 
+#: The outcomes that are put down to the trial, rather than to its worker or a decision.
+FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
+
+
 MOVES: dict[TrialState, frozenset[TrialState]] = {
     TrialState.QUEUED: frozenset({TrialState.RUNNING, TrialState.PAUSED, TrialState.CANCELLED}),
     TrialState.RUNNING: frozenset(TrialState) - {TrialState.RUNNING},

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpod.model.errors import InputError, did_you_mean
-from hpod.model.states import TrialState
+from hpod.model.states import FAILURES, TrialState
 from hpod.results import ranking
 from hpod.results.source import Overview
-from hpod.results.trial import FAILURES, TrialResult, record_of
+from hpod.results.trial import TrialResult, record_of
 from hpod.spec.expressions import Expression, parse_expression
 
 Row = dict[str, Any]

@@ -12,11 +12,10 @@ from typing import Any
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import HpodError, InputError
 from hpod.model.names import build_config, nest
-from hpod.model.states import Outcome, TrialState
+from hpod.model.states import TrialState
 from hpod.model.trial import Attempt, Trial, tag
 from hpod.results.source import Overview, Report, Source
 
-FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 _CODE_DIGITS = 12
 
 

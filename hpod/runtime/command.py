@@ -16,11 +16,12 @@ import time
 
 from hpod.model import codec
 from hpod.model.errors import InputError
+from hpod.model.exits import describe_exit
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
 from hpod.runtime import handover
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import TERMINATED, End, TrialEnded, describe_exit, says_out_of_memory
+from hpod.runtime.ends import TERMINATED, End, TrialEnded, says_out_of_memory
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.session import Session

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import socket
 import sys
 import traceback
@@ -58,14 +57,6 @@ def end_of(error: BaseException) -> End:
 
 def says_out_of_memory(text: str) -> bool:
     return _OUT_OF_MEMORY.search(text) is not None
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-    hint = ", as happens when a machine runs out of memory" if -code == signal.SIGKILL else ""
-    return f"was killed by {name}{hint}"
 
 
 def peak_gpu_bytes() -> int | None:

@@ -42,8 +42,7 @@ class Job:
 
     @property
     def work(self) -> str:
-        """The working directory."""
-        return os.path.join(self.resident or self.folder, "work")
+        return working_directory(self.resident or self.folder)
 
     @property
     def imported(self) -> str:
@@ -51,15 +50,15 @@ class Job:
         return os.path.join(self.resident, "code") if self.resident else self.work
 
 
+def working_directory(folder: str | Path) -> str:
+    return os.path.join(folder, "work")
+
+
 class Folders:
     """Inside an attempt's folder, which is made only when something is put there."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
-
-    @property
-    def work(self) -> Path:
-        return self.root / "work"
 
     @property
     def files(self) -> Path:

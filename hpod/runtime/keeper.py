@@ -14,8 +14,6 @@ from hpod.runtime import descendants, process
 from hpod.runtime.channel import Channel
 from hpod.runtime.signals import Signals
 
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
 
 def keep(channel: Channel) -> NoReturn:
     """Until the supervisor closes the channel, or dies."""
@@ -79,7 +77,7 @@ class _Keeper:
                 rank, code = self._ranks.pop(pid), os.waitstatus_to_exitcode(status)
                 if not self._ranks:
                     descendants.end_children()
-                spent = (usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_UNIT)
+                spent = (usage.ru_utime + usage.ru_stime, usage.ru_maxrss * process.RSS_BYTES)
                 self._channel.send("exited", rank, code, *spent, self._signals.terminated())
 
     def _end_groups_of_the_dead(self) -> None:

@@ -23,6 +23,9 @@ from hpod.runtime.job import Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.signals import Signals
 
+#: The unit of `ru_maxrss`.
+RSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
 
 def warm_up() -> None:
     """Rehearse a job's start. Before any fork that fills caches, and after one it takes the page faults."""
@@ -54,9 +57,7 @@ def main(channel: Channel, warm: bool) -> NoReturn:
                 break
             stays = job.resident is not None and end.outcome in (Outcome.COMPLETED, Outcome.STOPPED)
             _flush()
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-                1 if sys.platform == "darwin" else 1024
-            )
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_BYTES
             channel.send("end", end, (_cpu_seconds() - before, peak) if stays else None)
             if not stays:
                 break

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
-
-from hpod.model.errors import InputError, did_you_mean
+from hpod.model.errors import InputError
 from hpod.model.plugins import Problem, Scheduler, Searcher
 from hpod.model.registry import Factory, Registry
 from hpod.model.units import count
 from hpod.spec.places import SettingError
+from hpod.spec.plugins import check_options
 from hpod.spec.settings import Plugin, Settings
 
 searchers = Registry(
@@ -55,7 +54,7 @@ def make_searcher(settings: Settings) -> Searcher:
     if isinstance(factory, type) and _is_optuna_sampler(factory):
         from hpod.search.optuna_adapter import OptunaSearcher
 
-        _check_options(searchers.noun, plugin, factory)
+        check_options(searchers.noun, plugin, factory)
         return OptunaSearcher(factory, **plugin.options)
     searcher = as_searcher(_build(searchers, plugin))
     if settings.space.grid_size is not None and searchers.is_built_in(plugin.name):
@@ -154,27 +153,9 @@ def _build(registry: Registry, plugin: Plugin) -> object:
     found = _find(registry, plugin)
     if not callable(found):  # module:name may name an instance
         return found
-    _check_options(registry.noun, plugin, found)
+    check_options(registry.noun, plugin, found)
     return found(**plugin.options)
 
 
 def _is_optuna_sampler(found: object) -> bool:
     return hasattr(found, "sample_relative") and hasattr(found, "sample_independent")
-
-
-def _check_options(noun: str, plugin: Plugin, factory: Factory) -> None:
-    try:
-        signature = inspect.signature(factory)
-    except (TypeError, ValueError):
-        return
-    if all(each.kind is not each.VAR_KEYWORD for each in signature.parameters.values()):
-        known = list(signature.parameters)
-        for option in sorted(plugin.options.keys() - known):
-            advice = f" It takes {', '.join(known)}." if known else " It takes none."
-            raise SettingError(
-                f"{noun}.{option}", f"{plugin.name} has no such option.{did_you_mean(option, known)}{advice}"
-            )
-    try:
-        signature.bind(**plugin.options)
-    except TypeError as error:
-        raise SettingError(noun, f"{plugin.name} is {error}. Write {{name: .., option: ..}}.") from None

@@ -16,6 +16,8 @@ from hpod.model.errors import InputError
 OWNER = "owner"
 _INVITE_PREFIX = "hpod1-"
 _URI_PREFIXES = ("mongodb://", "mongodb+srv://")
+#: How text that holds credentials begins.
+PREFIXES = (_INVITE_PREFIX, *_URI_PREFIXES)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Address:
 def parse_address(text: str) -> Address:
     """An invite, a MongoDB URI, or the path of a file that holds one."""
     text = text.strip()
-    if not text.startswith((_INVITE_PREFIX, *_URI_PREFIXES)) or os.path.isfile(text):
+    if not text.startswith(PREFIXES) or os.path.isfile(text):
         try:
             text = Path(text).expanduser().read_text(encoding="utf-8-sig").strip()
         except (OSError, ValueError):

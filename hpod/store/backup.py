@@ -25,6 +25,7 @@ from hpod.store import backup_file, bell, schema
 from hpod.store.blobs import HOLD
 from hpod.store.connection import Document
 from hpod.store.keys import key, under
+from hpod.store.leases import CURRENT, extension
 from hpod.store.store import Store
 from hpod.store.work import work_id
 
@@ -82,7 +83,7 @@ class _Hold:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._query = {"_id": key(HOLD, secrets.token_hex(8))}
-        self._extend = [{"$set": {"until": {"$add": ["$$NOW", _HOLD_S * 1000]}}}]
+        self._extend = extension(_HOLD_S)
         self._renewed = time.monotonic()
 
     def take(self) -> None:
@@ -94,7 +95,7 @@ class _Hold:
 
     def renew(self) -> None:
         self._renewed = time.monotonic()
-        query = self._query | {"$expr": {"$gte": ["$until", "$$NOW"]}}
+        query = self._query | CURRENT
         if not self._store.connection.write(lambda db: db.meta.update_one(query, self._extend)).matched_count:
             raise HpodError("The backup stood still for so long that it may lack checkpoints. Run it again.")
         self._store.leases.touch_client(3 * _RENEW_S)

@@ -22,6 +22,7 @@ from hpod.model.errors import HpodError, import_extra
 from hpod.model.messages import Blob
 from hpod.store.connection import Connection
 from hpod.store.keys import key, under
+from hpod.store.leases import CURRENT
 
 #: The prefix of the leases in `meta` with which backups put off deletions.
 HOLD = "backup"
@@ -104,7 +105,7 @@ class Bucket:
                 self.purge(blob_id)
 
     def _is_held(self) -> bool:
-        query = under(HOLD) | {"$expr": {"$gte": ["$until", "$$NOW"]}}
+        query = under(HOLD) | CURRENT
         return self._connection.read(lambda db: db.meta.find_one(query)) is not None
 
     def purge(self, blob_id: str) -> None:

@@ -18,11 +18,12 @@ HELD_SHARE = 0.8
 RENEWAL_SHARE = 0.1
 
 _EXPIRED = {"$expr": {"$lt": ["$until", "$$NOW"]}}
-_CURRENT = {"$expr": {"$gte": ["$until", "$$NOW"]}}
+CURRENT = {"$expr": {"$gte": ["$until", "$$NOW"]}}
 _LONG_AGO = datetime.datetime(2000, 1, 1)
 
 
-def _extend(seconds: float, **fields: object) -> list[Document]:
+def extension(seconds: float, **fields: object) -> list[Document]:
+    """The update that makes a lease last this long from now, and sets `fields`."""
     literals = {name: {"$literal": value} for name, value in fields.items()}
     return [{"$set": {"until": {"$add": ["$$NOW", int(seconds * 1000)]}, **literals}}]
 
@@ -37,12 +38,12 @@ class Leases:
         return float(moment.replace(tzinfo=datetime.timezone.utc).timestamp())
 
     def register_supervisor(self, supervisor: str, status: SupervisorStatus, seconds: float) -> None:
-        update = _extend(seconds, status=codec.pack(status))
+        update = extension(seconds, status=codec.pack(status))
         self._connection.write(lambda db: db.supervisors.update_one({"_id": supervisor}, update, upsert=True))
 
     def renew_supervisor(self, supervisor: str, status: SupervisorStatus, seconds: float) -> bool:
         """False if it was declared dead, which is for ever."""
-        query, update = {"_id": supervisor, "dead": None}, _extend(seconds, status=codec.pack(status))
+        query, update = {"_id": supervisor, "dead": None}, extension(seconds, status=codec.pack(status))
         done = self._connection.write(lambda db: db.supervisors.update_one(query, update), retry=False)
         return done.matched_count == 1
 
@@ -65,7 +66,7 @@ class Leases:
     def supervisors(self) -> dict[str, SupervisorStatus]:
         """Those whose lease holds."""
         found = {}
-        for each in self._connection.read(lambda db: list(db.supervisors.find({"dead": None, **_CURRENT}))):
+        for each in self._connection.read(lambda db: list(db.supervisors.find({"dead": None, **CURRENT}))):
             with contextlib.suppress(codec.MalformedError):
                 found[each["_id"]] = codec.decode(SupervisorStatus, each.get("status", b""))
         return found
@@ -73,7 +74,7 @@ class Leases:
     def acquire_driver(self, experiment: str, token: str, status: DriverStatus, seconds: float) -> bool:
         """The lease only saves wasted work: the journal is what fences two drivers."""
         lease = key(experiment, "driver")
-        update = _extend(seconds, token=token, status=codec.pack(status))
+        update = extension(seconds, token=token, status=codec.pack(status))
 
         def acquire(db: Db) -> bool:
             with contextlib.suppress(errors.DuplicateKeyError):
@@ -85,7 +86,7 @@ class Leases:
 
     def renew_driver(self, experiment: str, token: str, status: DriverStatus, seconds: float) -> bool:
         query = {"_id": key(experiment, "driver"), "token": token}
-        update = _extend(seconds, status=codec.pack(status))
+        update = extension(seconds, status=codec.pack(status))
         return self._connection.write(lambda db: db.drivers.update_one(query, update)).matched_count == 1
 
     def release_driver(self, experiment: str, token: str, note: str = "") -> None:
@@ -99,7 +100,7 @@ class Leases:
         """The last driver's status; `live` says whether its lease holds."""
         steps: list[Document] = [
             {"$match": {"_id": key(experiment, "driver"), "status": {"$exists": True}}},
-            {"$set": {"current": _CURRENT["$expr"]}},
+            {"$set": {"current": CURRENT["$expr"]}},
         ]
         for found in self._connection.read(lambda db: list(db.drivers.aggregate(steps))):
             status = codec.decode(DriverStatus, found["status"])
@@ -108,8 +109,8 @@ class Leases:
 
     def touch_client(self, seconds: float) -> None:
         """Keep a broker that was started on demand from leaving for this long."""
-        update = _extend(seconds)
+        update = extension(seconds)
         self._connection.write(lambda db: db.clients.update_one({"_id": "any"}, update, upsert=True))
 
     def has_client(self) -> bool:
-        return self._connection.read(lambda db: db.clients.find_one(_CURRENT)) is not None
+        return self._connection.read(lambda db: db.clients.find_one(CURRENT)) is not None

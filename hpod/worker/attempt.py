@@ -19,7 +19,7 @@ from hpod.model import archive, codec
 from hpod.model.errors import HpodError
 from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Work
 from hpod.model.progress import Progress
-from hpod.model.states import Outcome
+from hpod.model.states import FAILURES, Outcome
 from hpod.model.units import format_duration
 from hpod.runtime.ends import End
 from hpod.runtime.job import Folders, Job
@@ -197,7 +197,7 @@ class Attempt:
         last = await self._saves.finish(wanted=counts)
         files = await self._keep_files() if counts else None
         await self._output.sent()
-        failed = end.outcome in (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY, Outcome.TIMEOUT)
+        failed = end.outcome in FAILURES
         for saved in last:
             self._post(saved)
         warnings = (*end.warnings, *self._warnings)

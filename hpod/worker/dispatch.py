@@ -7,6 +7,7 @@ import contextlib
 import secrets
 import time
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from hpod.devices.discovery import read_use
 from hpod.devices.machine import Use
@@ -28,6 +29,13 @@ _READING_S = 0.2
 _PEEK_S = 1.0  # how long a queue that was seen to hold work is believed to
 
 
+class _Share(NamedTuple):
+    """What an experiment has of this machine, by `weight`."""
+
+    held: float  # now
+    used: float  # so far, times seconds
+
+
 class Dispatcher:
     def __init__(
         self,
@@ -42,7 +50,6 @@ class Dispatcher:
         self._start = start
         self._doubtful: collections.deque[str] = collections.deque(maxlen=200)
         self._reading: tuple[float, dict[str, Use]] = (-_READING_S, {})
-        self._used: dict[str, float] = {}
         self.holding_back = False  # a worker is being kept for work that is expected
 
     async def start_one(self, identity: str) -> bool:
@@ -51,9 +58,12 @@ class Dispatcher:
         owed: list[Served] = []  # they do not fit yet, and must not be starved by smaller trials
         use = await self.use()
         candidates = [each for each in self._roster if each.wanted and not each.unfit]
-        for served in self._in_turn(candidates) if len(candidates) > 1 else candidates:
+        shares = self._shares() if len(candidates) > 1 else {}
+        if shares:
+            candidates.sort(key=lambda each: (-each.record.priority, shares[each.id]))
+        for served in candidates:
             await self._roster.join(served, identity)
-            if any(self._goes_before(other, served) for other in owed):
+            if any(self._goes_before(other, served, shares) for other in owed):
                 served.refusal = "its workers are being kept for another experiment's trial"
             elif await self._try(served, identity, use):
                 return True
@@ -185,22 +195,19 @@ class Dispatcher:
             served.may_have_work |= await self._peek(served, identity) is not None
         return bool(served.claims) or served.may_have_work
 
-    def _in_turn(self, candidates: list[Served]) -> list[Served]:
-        """It also notes what each has used by now."""
+    def _shares(self) -> dict[str, _Share]:
         held: dict[str, float] = collections.defaultdict(float)
-        self._used, now = {each.id: each.used for each in self._roster}, time.monotonic()
+        used, now = {each.id: each.used for each in self._roster}, time.monotonic()
         for attempt in self._running:
             held[attempt.served.id] += (share := weight(attempt.placement))
-            self._used[attempt.served.id] += share * (now - attempt.began)
-        return sorted(
-            candidates, key=lambda each: (-each.record.priority, round(held[each.id], 6), self._used[each.id])
-        )
+            used[attempt.served.id] += share * (now - attempt.began)
+        return {each: _Share(round(held[each], 6), used[each]) for each in used}
 
-    def _goes_before(self, owed: Served, other: Served) -> bool:
+    def _goes_before(self, owed: Served, other: Served, shares: dict[str, _Share]) -> bool:
         solo = owed.head is not None and owed.head.solo
         if not solo and self._uses_devices(owed) != self._uses_devices(other):
             return False
-        return owed.record.priority > other.record.priority or self._used[owed.id] <= self._used[other.id]
+        return owed.record.priority > other.record.priority or shares[owed.id].used <= shares[other.id].used
 
     def _uses_devices(self, served: Served) -> bool:
         return bool(self._site.layout.devices) and served.version.settings.resources.gpus != 0

@@ -10,16 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from hpod.model import codec
+from hpod.model.exits import describe_exit
 from hpod.model.messages import Usage
 from hpod.model.states import Outcome
-from hpod.runtime.ends import TERMINATED, End, describe_exit
+from hpod.runtime.ends import TERMINATED, End
 from hpod.runtime.job import Job
 from hpod.worker.launcher import Processes
 
 _EXIT_S = 10.0  # for a process that has said how it ended
 _RANKS_S = 60.0  # for the other ranks after that
 _LEAVING_S = 600.0  # for training code that was told to leave, and may be exporting a model
-_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)
+_OWN_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)  # a timeout is not its own
 
 
 class Execution:
@@ -98,15 +99,15 @@ class Execution:
         self._gpu_bytes = max(self._gpu_bytes, end.peak_gpu_bytes or 0)
         self._warnings += end.warnings
         several = len(self._processes.links) > 1
-        if rank and (self._ruled or end.outcome not in (*_FAILURES, Outcome.PREEMPTED)):
+        if rank and (self._ruled or end.outcome not in (*_OWN_FAILURES, Outcome.PREEMPTED)):
             return
-        if several and end.outcome in _FAILURES:
+        if several and end.outcome in _OWN_FAILURES:
             end = dataclasses.replace(end, reason=f"rank {rank}: {end.reason}")
         self._end = self._end or end
         if spent and not self._killed:  # it stays, to be reused
             self._cpu_seconds, self._memory_bytes = spent
             self._done.set()
-        elif several and (rank or end.outcome in _FAILURES):
+        elif several and (rank or end.outcome in _OWN_FAILURES):
             self.kill(end)
         else:
             self._relay(["ruling", 0, end])
@@ -123,7 +124,7 @@ class Execution:
             if self._end and self._end.outcome is Outcome.ERROR and code != -signal.SIGKILL:
                 self._end = crash
             self.kill(TERMINATED if terminated or code == -signal.SIGTERM else crash)
-        if terminated and self._end and self._end.outcome in _FAILURES:
+        if terminated and self._end and self._end.outcome in _OWN_FAILURES:
             self._end = TERMINATED
         if not self._processes.alive:
             self._done.set()

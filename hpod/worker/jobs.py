@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpod.devices.environment import device_environment
+from hpod.devices.environment import visibility
 from hpod.devices.machine import Machine
 from hpod.devices.placement import Placement
 from hpod.model.messages import Work
 from hpod.model.names import build_config
 from hpod.runtime import state, workspace
-from hpod.runtime.job import Folders, Job
+from hpod.runtime.job import Folders, Job, working_directory
 from hpod.worker.contact import Contact
 from hpod.worker.scratch import Scratch
 from hpod.worker.served import Version
@@ -56,7 +56,7 @@ async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Wo
     if work.files:
         await contact.transfer(contact.store.blobs.extract, work.files, folders.files)
     if version.settings.resources.distributed:
-        await contact.transfer(workspace.lay_out, str(code), version.links, str(folders.work))
+        await contact.transfer(workspace.lay_out, str(code), version.links, working_directory(folders.root))
     return code
 
 
@@ -86,7 +86,7 @@ def for_ranks(version: Version, work: Work, place: Place, ranks: int) -> Iterato
         heard=work.heard,
         devices=tuple(map(str, devices)),
         has_gpu=bool(devices) and place.machine.backend != "none",
-        env=device_environment(place.machine, place.placement),
+        env=visibility(place.machine, devices),
         preload=version.code.preload,
         resident=str(place.resident) if place.resident else None,
     )

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hpod.model.errors import HpodError
-from hpod.runtime.ends import describe_exit
+from hpod.model.exits import describe_exit
 from hpod.worker.link import Link
 from hpod.worker.scratch import Scratch, remove
 

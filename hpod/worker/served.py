@@ -6,14 +6,13 @@ import asyncio
 import collections
 import os
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpod.devices.environment import thread_environment
 from hpod.devices.placement import Request
-from hpod.model.experiment import Experiment, Revision
+from hpod.model.experiment import PICKLED, PYTHON, Experiment, Revision
 from hpod.model.messages import Work
 from hpod.spec.settings import Settings
 from hpod.worker.launcher import Recipe
@@ -36,9 +35,8 @@ class Version:
 
     def why_unfit(self) -> str | None:
         """It is asked again and again, since a missing folder may appear."""
-        here = "{}.{}".format(*sys.version_info)
-        if self.code.python not in (None, here) and (self.settings.run or "").startswith("_hpod_pickled"):
-            return f"the function was pickled by Python {self.code.python}, but it runs Python {here}"
+        if self.code.python not in (None, PYTHON) and (self.settings.run or "").startswith(PICKLED):
+            return f"the function was pickled by Python {self.code.python}, but it runs Python {PYTHON}"
         for key, value in self.settings.env.items():
             for name in _VARIABLE.findall(value):
                 if name not in self._inherited:

@@ -174,9 +174,13 @@ def test_a_drivers_death_repeats_hooks_but_state_and_files_count_each_once(box):
     with box.store() as store:
         experiment = store.experiments.by_name(box.id).id
         wait_for(lambda: "callback files 0" in store.journal.memories(experiment), "a saved state")
+        assert list(box.home.glob("run/scratch-*/*/*/heard.txt"))
         gate.touch()
         assert running.wait() == 0, running.output
         wait_for(lambda: len(store.blobs.ids(experiment)) == 1, "replaced archives to be deleted")
+    wait_for(
+        lambda: not list(box.home.glob("run/scratch-*/*/*/heard.txt")), "the killed driver's files to go"
+    )
     expected = ["start", "result 1", "result 2", "result 3", "result 4", "complete"]
     assert heard(box) == expected
     assert (log(box).count("result 3"), log(box).count("setup 1")) == (2, 2)

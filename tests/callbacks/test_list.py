@@ -95,13 +95,13 @@ def test_a_misspelt_hook_is_reported():
     [
         (Plugin("webhok"), "Did you mean webhook"),
         (Plugin("webhook"), "missing a required argument: 'url'"),
-        (Plugin("webhook", {"uri": "x"}), "no option uri. Did you mean url"),
+        (Plugin("webhook", {"uri": "x"}), "no such option. Did you mean url"),
         (Plugin("webhook", {"url": "example"}), "starts with http://"),
         (Plugin("wandb", {"id": "x"}), "sets id itself"),
     ],
 )
 def test_a_bad_entry_is_refused_with_its_place(plugin, message):
-    with pytest.raises(InputError, match=rf"callbacks\[1\]: .*{message}"):
+    with pytest.raises(InputError, match=rf"callbacks\[1\](\.uri)?: .*{message}"):
         check_callbacks([Plugin("not_imported:Mine"), plugin])
 
 

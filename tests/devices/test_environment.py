@@ -1,13 +1,13 @@
 from dataclasses import replace
 
-from hpod.devices.environment import device_environment, thread_environment
+from hpod.devices.environment import thread_environment, visibility
 from hpod.devices.placement import place
 from tests.devices.machines import ask, fill, layout
 
 
 def test_a_trial_sees_the_pins_of_its_own_devices():
     where = layout(4)
-    assert [device_environment(where.machine, one) for one in fill(where, ask(gpus=2))[0]] == [
+    assert [visibility(where.machine, one.devices) for one in fill(where, ask(gpus=2))[0]] == [
         {"CUDA_VISIBLE_DEVICES": "GPU-0,GPU-1"},
         {"CUDA_VISIBLE_DEVICES": "GPU-2,GPU-3"},
     ]
@@ -15,13 +15,13 @@ def test_a_trial_sees_the_pins_of_its_own_devices():
 
 def test_a_trial_with_no_device_sees_none_of_either_make():
     where = layout(4, cpu=True)
-    variables = device_environment(where.machine, place(where, [], ask()))
+    variables = visibility(where.machine, place(where, [], ask()).devices)
     assert variables == {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
 
 
 def test_rocm_is_pinned_through_hip_and_the_outer_mask_is_left_alone():
     where = layout(2)
-    variables = device_environment(replace(where.machine, backend="rocm"), place(where, [], ask()))
+    variables = visibility(replace(where.machine, backend="rocm"), place(where, [], ask()).devices)
     assert variables == {"CUDA_VISIBLE_DEVICES": "GPU-0", "HIP_VISIBLE_DEVICES": "GPU-0"}
 
 

@@ -27,8 +27,8 @@ def test_a_device_that_torch_cannot_use_is_an_error():
             "import os; raise OSError('saw\\n' + os.environ['CUDA_VISIBLE_DEVICES'])",
             f"OSError: saw {ABSENT.pin}",
         ),
-        ("import os; os.kill(os.getpid(), 9)", "killed by signal 9"),
-        ("import os; os._exit(0)", "exited with status 0"),
+        ("import os; os.kill(os.getpid(), 9)", "killed by SIGKILL"),
+        ("import os; os._exit(0)", "exited with code 0"),
     ],
 )
 def test_a_failure_gives_its_cause(tmp_path, monkeypatch, torch, cause):

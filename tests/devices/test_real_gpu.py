@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hpod.devices.discovery import discover, read_use
-from hpod.devices.environment import device_environment
+from hpod.devices.environment import visibility
 from hpod.devices.placement import Layout, Request, place
 from hpod.devices.probe import probe_device
 from hpod.devices.torch_child import ask_torch
@@ -28,7 +28,7 @@ machine = pytest.fixture(scope="module", name="machine")(cuda_machine)
 
 def pinned(machine, held, resources):
     placement = place(Layout(machine), held, Request(resources))
-    return placement, {**os.environ, **device_environment(machine, placement)}
+    return placement, {**os.environ, **visibility(machine, placement.devices)}
 
 
 def test_each_trial_sees_exactly_the_device_that_nvml_described(machine):

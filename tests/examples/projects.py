@@ -25,7 +25,3 @@ def exported(box, pattern):
     if not folder.exists():
         box.hpod("export", box.id, folder)
     return sorted(folder.rglob(pattern))
-
-
-def outcomes(trial):
-    return [each["outcome"] for each in trial["attempts"]]

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
-from tests.examples.projects import exported, outcomes, run
+from tests.examples.projects import exported, run
 from tests.harness import wait_for
+from tests.job import outcomes
 
 pytestmark = pytest.mark.slow
 

@@ -5,8 +5,9 @@ import re
 import pytest
 import torch
 
-from tests.examples.projects import copy_example, exported, outcomes, run
+from tests.examples.projects import copy_example, exported, run
 from tests.harness import ROOT
+from tests.job import outcomes
 
 pytestmark = pytest.mark.slow
 

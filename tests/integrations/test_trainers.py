@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.examples.projects import copy_example, outcomes, run
+from tests.examples.projects import copy_example, run
 from tests.harness import ROOT
+from tests.job import outcomes
 
 pytestmark = pytest.mark.slow
 
