@@ -4,6 +4,7 @@ import pytest
 
 from tests.broker.support import free_port, has_mark, held_port, kill, leave_mark, refusal, status
 from tests.harness import is_alive, wait_for
+from tests.job import Job
 
 IDLE = {"_HPOD_IDLE_SECONDS": "1"}
 ON_DEMAND = """
@@ -56,14 +57,31 @@ print(control.was_stopped(home), control.stop(home), control.was_stopped(home), 
 
 @pytest.mark.slow
 def test_a_broker_started_on_demand_stays_for_a_client_and_then_exits(own):
-    own.python("-c", ON_DEMAND, env={"_HPOD_IDLE_SECONDS": "2"})
+    client = "import hpod\nfrom hpod.client.attending import keep_broker\nkeep_broker(hpod.connect())"
+    own.python("-c", client, env={"_HPOD_IDLE_SECONDS": "2"})
     with own.store() as store:
-        store.leases.touch_client(4)
-        assert status(own)["on_demand"]
         wait_for(lambda: not store.leases.has_client(), "the client's lease to end")
     wait_for(lambda: not own.processes(), "the idle broker to exit")
     assert "Nobody has needed" in (own.home / "broker.log").read_text()
     assert own.python("-c", ON_DEMAND).stdout == "True\n"
+
+
+@pytest.mark.slow
+def test_a_broker_started_on_demand_stays_for_an_experiment_and_for_a_worker(own, tmp_path):
+    def outlasts_an_unused_one(name):
+        own.python("-c", ON_DEMAND, env={"_HPOD_IDLE_SECONDS": "10", "HPOD_HOME": str(tmp_path / name)})
+        wait_for(lambda: "has stopped" in (tmp_path / name / "broker.log").read_text(), "the other to exit")
+        return status(own)["pid"] == service
+
+    job = Job(own, "def train(config): return 1")
+    own.hpod("submit", job.file, env={"_HPOD_IDLE_SECONDS": "3"})
+    service = status(own)["pid"]
+    assert service and outlasts_an_unused_one("first")
+    worker = job.worker()
+    job.wait()
+    assert outlasts_an_unused_one("second")
+    worker.stop()
+    wait_for(lambda: not own.processes(), "the idle broker to exit")
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ def start_endless(box):
     write_project(box, ENDLESS, trials=1, config={"gate": str(box.folder / "gate")})
     run = box.start("run", "experiment.yaml", "--cpu", cwd=box.project)
     wait_for(lambda: "Submitted" in run.output)
-    wait_for(lambda: box.json("status", box.id)["steps"])
+    wait_for(lambda: (status := box.json("status", box.id))["steps"] and status["workers"])
     return run
 
 
@@ -161,3 +161,20 @@ def test_a_viewer_reads_but_cannot_submit(box):
     invite = {"HPOD_BROKER": box.hpod("broker", "invite", "--role", "viewer").stdout.strip()}
     assert isinstance(box.json("status", env=invite), list)
     assert "lack the right" in box.hpod("submit", "experiment.yaml", env=invite, code=3).stderr
+
+
+def test_runs_workers_serve_only_its_experiment(box):
+    write_project(box)
+    box.hpod("submit", "experiment.yaml", "--name", f"other-{box.id}")
+    box.hpod("run", "experiment.yaml", "--cpu")
+    assert {each["state"] for each in box.json("trials", f"other-{box.id}")} == {"queued"}
+    box.hpod("delete", f"other-{box.id}", "--yes")
+
+
+def test_the_option_names_the_broker_before_the_variable_and_that_before_the_home(box):
+    invite = box.hpod("broker", "invite", "--role", "viewer").stdout.strip()
+    elsewhere = {"HPOD_HOME": str(box.folder / "unused")}
+    box.hpod("status", "--broker", invite, env=elsewhere | {"HPOD_BROKER": "nonsense"})
+    box.hpod("status", env=elsewhere | {"HPOD_BROKER": str(box.write("invite", invite))})
+    assert not (box.folder / "unused").exists()
+    assert "not an invite" in box.hpod("status", env={"HPOD_BROKER": "nonsense"}, code=2).stderr

@@ -7,6 +7,10 @@ import pytest
 
 import hpod
 from hpod.client.project import prepare
+from hpod.model.experiment import Code, Revision
+from hpod.model.messages import Blob
+from hpod.worker.served import Version
+from tests.job import Job
 
 
 def test_importing_hpod_loads_nothing_heavy(own):
@@ -78,6 +82,20 @@ def test_a_scripts_function_and_plug_ins_travel_with_what_they_capture(box):
     again = box.python(box.project / "tune.py", cwd=box.folder)
     assert f"Continuing {box.id}" in again.stderr
     assert json.loads(again.stdout)["names"][:2] == [box.id, f"f{box.id}-2"]
+
+
+@pytest.mark.slow
+def test_a_file_runs_with_its_keys_and_the_workers_options_as_keywords(box):
+    job = Job(box, "def train(c): note(); return {'loss': c['x'], 'gain': abs(c['x'] - 2)}", trials=None)
+    keys = "workers=2, cpu=True, maximize='gain', space={'x': [1, 2, 4]}"
+    script = f"import hpod; print([each.config for each in hpod.run({job.file!r}, {keys}).pareto])"
+    assert box.python("-c", script).stdout == "[{'x': 1}, {'x': 4}]\n"
+
+
+def test_a_worker_of_another_python_refuses_a_pickled_function(project):
+    found = prepare(lambda config: 1, keywords={"minimize": "loss", "code": project.folder})
+    code = Code(Blob("none", 0, ""), "digest", str(project.folder), python="3.4")
+    assert "pickled by Python 3.4" in Version(Revision(0, found.settings.to_dict(), 0, code), {}).why_unfit()
 
 
 @pytest.mark.slow

@@ -100,6 +100,46 @@ def test_every_is_the_least_time_between_saves(box):
         assert job.run()[0]["attempts"][1]["from_step"] == resumed
 
 
+def test_slow_saves_are_spaced_out_further_than_every(box):
+    code = """
+    class Slow:
+        def state_dict(self):
+            note()
+            time.sleep(3)
+
+        def load_state_dict(self, state): pass
+
+    def train(config, trial):
+        trial.track(slow=Slow())
+        for step in trial.steps():
+            time.sleep(0.05)
+            trial.report(loss=1)
+    """
+    job = Job(box, code, max_steps=10, checkpoint={"every": "10ms", "keep": 0})
+    job.run()
+    assert len(job.notes()) == 1
+
+
+def test_a_trainable_resumes_from_its_state_dict(box):
+    code = """
+    class Adding(hpod.Trainable):
+        def setup(self, config):
+            self.total, self.each = 0, config["each"]
+
+        def step(self):
+            if (self.trial.step, self.trial.attempt) == (2, 1):
+                os._exit(1)
+            self.total += self.each
+            return {"loss": -self.total}
+
+        def state_dict(self): return {"total": self.total}
+
+        def load_state_dict(self, state): self.total = state["total"]
+    """
+    (trial,) = Job(box, code, run="train.py:Adding", max_steps=4, config={"each": 5}).run()
+    assert (trial["score"], [each["from_step"] for each in trial["attempts"]]) == (-20, [0, 2])
+
+
 def test_own_files_are_restored_and_kept_files_outlive_an_attempt(box):
     code = """
     def train(config, trial):

@@ -60,6 +60,13 @@ def test_filters_see_parameters_metrics_and_place(ask):
     assert ask(columns=["late"], limit=1) == ["plain"]
 
 
+def test_the_options_combine_on_the_command_line_and_logs_come_as_json(sample, kinds):
+    options = ("--filter", "score > 0", "--filter", "score < 0.7", "--sort", "-score", "--limit", 1)
+    assert sample.json("trials", *options, "--columns", "kind, score") == [{"kind": "plain", "score": 0.5}]
+    number = kinds["plain"].number
+    assert sample.json("logs", sample.id, number) == [{"number": number, "output": kinds["plain"].logs()}]
+
+
 def test_mistakes_say_what_would_be_right(sample):
     error = sample.hpod("trials", "--sort", "val_loss", code=2).stderr
     assert "Did you mean val/loss?" in error and "optimizer.lr" in error and "failures" in error
