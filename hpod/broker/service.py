@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_TICK_S = 0.2
+_TICK_S = 0.5
 _CHORES_EVERY_S = 1.0
 _CERTIFICATE_EVERY_S = 3600.0
-_LONGEST_DELAY_S = 10.0
+_FIRST_DELAY_S, _LONGEST_DELAY_S = 0.2, 10.0
 _PREPARE_S = 3600.0  # a migration may rewrite everything
 
 
@@ -105,7 +105,7 @@ class Service:
                     version = admin.server_version(connection)
             except BrokerAwayError as error:
                 log.warning("%s", error)
-                time.sleep(_TICK_S)
+                time.sleep(_FIRST_DELAY_S)
             else:
                 server.settings = dataclasses.replace(server.settings, mongod_version=version)
                 self._publish(server)
@@ -174,7 +174,7 @@ class Service:
 
     def _revive(self, server: mongod.Mongod) -> None:
         log.warning("%s Starting it again.", server.failure())
-        delay_s = _TICK_S
+        delay_s = _FIRST_DELAY_S
         while True:
             self._tend_folder()
             try:

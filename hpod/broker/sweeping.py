@@ -13,7 +13,7 @@ from hpod.store.store import Store
 log = logging.getLogger(__name__)
 
 _TOMBSTONE_S = 86400
-_MAIL_EVERY_S = 5
+_MAIL_EVERY_S = 15
 _TOMBSTONES_EVERY_S = 600
 
 
