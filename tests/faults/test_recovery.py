@@ -182,7 +182,7 @@ def test_a_frozen_worker_cannot_overwrite_the_newer_attempt_and_serves_on(brisk)
     code = """
     def train(config, trial):
         note(number=trial.number, attempt=trial.attempt)
-        if trial.attempt == 1:
+        if trial.attempt == 1 or trial.number == 1:
             gate(f"go{trial.number}")
         return trial.attempt
     """
@@ -194,6 +194,8 @@ def test_a_frozen_worker_cannot_overwrite_the_newer_attempt_and_serves_on(brisk)
         job.await_record(lambda trial: trial.state == "completed")
         job.open_gate("go0")
         other.stop()
+    # Until it hears that it was taken for dead, it may claim under its old identity.
+    wait_for(lambda: sleeper.output.count("is ready") == 2, "the woken worker to join anew")
     job.open_gate("go1")
     first, second = job.wait()
     assert (first["score"], outcomes(job.show(0))) == (2, ["superseded", "completed"])
