@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import json
 import os
-import re
 import selectors
 import signal
 import socket
 import subprocess
-import sys
 import time
 
 from hpod.model import codec
@@ -19,15 +16,14 @@ from hpod.model.errors import InputError
 from hpod.model.exits import describe_exit
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import handover
+from hpod.runtime import arguments, handover, program_environment
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import TERMINATED, End, TrialEnded, says_out_of_memory
-from hpod.runtime.job import Folders, Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.runtime.trial import ADDRESS_VARIABLE
-from hpod.spec.command import MetricPatterns, build_command
+from hpod.spec.patterns import MetricPatterns
 
 _TICK_S = 0.05
 _LEAVING_S = 3.0  # between being told to leave and SIGTERM, and again until SIGKILL
@@ -36,30 +32,6 @@ _LONGEST_LINE = 1 << 16
 
 def run(session: Session, channel: Channel, signals: Signals | None) -> End:
     return _Program(session, channel, signals).run()
-
-
-def _arguments(job: Job) -> list[str]:
-    assert job.command is not None
-    folders = Folders(job.folder)
-    config_file = folders.root / f"config-{job.rank}.json"
-    # YAML 1.1 readers, which scripts often use on it, take 1e-05 for text but 1.0e-05 for a number.
-    text = re.sub(
-        r'("(?:\\.|[^"\\])*")|(?<![\d.])(\d+)(?=e[-+])', _with_point, json.dumps(job.config, indent=1)
-    )
-    config_file.write_text(text, encoding="utf-8")
-    folders.files.mkdir(exist_ok=True)
-    paths = {
-        "config_file": config_file,
-        "trial.dir": folders.files,
-        "trial.checkpoint_dir": folders.checkpoint,
-    }
-    values = {name: str(value) for name, value in (paths | {"trial.seed": job.seed}).items()}
-    arguments = build_command(job.command, job.config, values)
-    return [sys.executable, *arguments[1:]] if arguments[0] in ("python", "python3") else arguments
-
-
-def _with_point(match: re.Match[str]) -> str:
-    return match[1] or f"{match[2]}.0"
 
 
 class _Program:
@@ -100,15 +72,13 @@ class _Program:
         return dataclasses.replace(self._judge(process.returncode), peak_gpu_bytes=self._peak_gpu_bytes)
 
     def _start(self, address: str) -> subprocess.Popen[bytes]:
-        arguments = _arguments(self._job)
-        # The worker's own tools, such as torchrun, are found even if its environment was never activated.
-        path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-        env = {"PYTHONUNBUFFERED": "1", **os.environ, "PATH": path, ADDRESS_VARIABLE: address}
+        words, env = program_environment.resolve(self._job, arguments.build(self._job))
+        env[ADDRESS_VARIABLE] = address
         try:
-            return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
+            return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
         except OSError as error:
             raise InputError(
-                f"command: {arguments[0]} cannot be run on {socket.gethostname()}: {error}"
+                f"command: {words[0]} cannot be run on {socket.gethostname()}: {error}"
             ) from None
 
     def _attend(self, timeout_s: float) -> bool:

@@ -19,15 +19,18 @@ class Job:
     left_out: tuple[str, ...] = ()
     run: str | None = None
     command: tuple[str, ...] | None = None
+    resume: tuple[str, ...] = ()  # added to the command when there is a checkpoint
     patterns: dict[str, str] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)
     number: int = 0
     attempt: int = 1
     seed: int = 0
     max_steps: int | None = None
+    step_budget: int | None = None
     stop: str | None = None
     every_s: float = 60.0
     keeps_best: bool = True
+    outputs_bytes: int = 0  # how much is kept of what it writes in its working directory
     progress: Progress = field(default_factory=Progress)
     inherited: bool = False
     rungs: tuple[int, ...] | None = ()
@@ -39,6 +42,7 @@ class Job:
     env: dict[str, str] = field(default_factory=dict)
     preload: tuple[str, ...] = ()
     resident: str | None = None  # the folder of a reused process
+    rehearsal: bool = False  # `hpod try` wants to hear what the trial does
 
     @property
     def work(self) -> str:
@@ -63,6 +67,11 @@ class Folders:
     @property
     def files(self) -> Path:
         return self.root / "files"
+
+    @property
+    def outputs(self) -> Path:
+        """What is kept of the working directory."""
+        return self.root / "outputs"
 
     @property
     def checkpoint(self) -> Path:

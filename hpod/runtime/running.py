@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import importlib
 import inspect
-import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from hpod.model.errors import InputError
-from hpod.model.registry import import_object
 from hpod.model.states import Outcome
-from hpod.runtime import distributed, randomness, trainable, trial, workspace
+from hpod.runtime import entry, trainable, trial, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
 from hpod.runtime.job import Job
@@ -25,10 +21,7 @@ from hpod.runtime.signals import Signals
 
 def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
-    work = job.work
-    os.environ.update(job.env)
-    os.chdir(work)
-    os.environ["PWD"] = work
+    workspace.enter(job)
     session = (Follower if job.rank else Leader)(job, channel, signals)
     try:
         if job.command:
@@ -50,9 +43,7 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     finally:
         trial.set_current(None)
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
-        end = dataclasses.replace(
-            end, reason=end.reason + workspace.left_out_hint(end.reason, job.left_out, work)
-        )
+        end = dataclasses.replace(end, reason=end.reason + workspace.hint(end.reason, job))
     peak = end.peak_gpu_bytes or peak_gpu_bytes()
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
 
@@ -61,7 +52,7 @@ def _call(session: Session, signals: Signals | None) -> End:
     job, handle = session.job, trial.Trial(session)
     trial.set_current(handle)
     try:
-        target = _load(job)
+        target = entry.load(job)
         returned = None
         if isinstance(target, type):
             trainable.run(target, handle, session)
@@ -78,29 +69,6 @@ def _call(session: Session, signals: Signals | None) -> End:
     if session.ending:
         return session.ending
     return TERMINATED if signals and signals.terminated() and not session.over else session.conclude()
-
-
-def _load(job: Job) -> Any:
-    assert job.run is not None
-    root, module = job.imported, job.run.rpartition(":")[0]
-    folders = [root]
-    if module.endswith(".py"):  # as when it is run as a script, its neighbours can be imported
-        folders.append(os.path.dirname(os.path.join(root, module)))
-    sys.path[:0] = [each for each in dict.fromkeys(folders) if each not in sys.path]
-    sys.argv = [module]
-    for library in {"numpy", "torch"}.intersection(job.preload).difference(sys.modules):
-        with contextlib.suppress(ImportError):  # it must be loaded to be seeded
-            importlib.import_module(library)
-    if job.ranks is not None:
-        distributed.join(job)
-    seeded = randomness.seed(job.seed)
-    target = import_object(job.run)
-    if not callable(target):
-        raise InputError(f"run: {job.run} is a {type(target).__name__}, not a function or a Trainable class.")
-    # A reused process imports only once, and its trials must draw the same numbers as any other's.
-    if job.resident or seeded != randomness.libraries():
-        randomness.seed(job.seed)
-    return target
 
 
 def _invoke(function: Callable[..., Any], config: Mapping[str, Any], handle: trial.Trial) -> Any:

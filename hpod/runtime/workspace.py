@@ -10,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Mapping
 
+from hpod.runtime.job import Job
+
 
 def lay_out(code: str, links: Mapping[str, str], work: str) -> None:
     os.makedirs(work)
@@ -19,6 +21,12 @@ def lay_out(code: str, links: Mapping[str, str], work: str) -> None:
         if not os.path.lexists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(original, path)
+
+
+def enter(job: Job) -> None:
+    os.environ.update(job.env)
+    os.chdir(job.work)
+    os.environ["PWD"] = job.work
 
 
 class Reused:
@@ -64,11 +72,11 @@ def _copy(source: str, target: str) -> None:
                     os.chmod(path, 0o755)
 
 
-def left_out_hint(text: str, left_out: tuple[str, ...], work: str) -> str:
+def hint(text: str, job: Job) -> str:
     """Advice to add to an error that mentions a file which the snapshot left out."""
     missing = re.search("No such file|not exist|not found|NotFound|No module|[Cc]annot (find|open)", text)
-    text = text.replace(work + os.sep, "")
-    for path in sorted(left_out, key=len, reverse=True) if missing else ():
+    text = text.replace(job.work + os.sep, "")
+    for path in sorted(job.left_out, key=len, reverse=True) if missing else ():
         if re.search(rf"(?<![\w/.-])(\./)?{re.escape(path.rstrip('/'))}(?![\w.-])", text):
             return f" ({path} was left out of the code snapshot: to share it, list it under `link`)"
     return ""

@@ -12,9 +12,10 @@ from typing import Any
 
 from hpod.model.errors import HpodWarning, did_you_mean
 from hpod.model.names import flatten
-from hpod.spec.command import MetricPatterns, check_command
+from hpod.spec.command import check_command
 from hpod.spec.functions import find_file, split_reference
 from hpod.spec.limits import MAX_NAME_BYTES, MAX_TRIALS
+from hpod.spec.patterns import MetricPatterns
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Choices
 from hpod.spec.settings import Settings
@@ -104,6 +105,8 @@ def _check_budgets(settings: Settings) -> None:
     for key, seconds in (("time_budget", settings.time_budget_s), ("timeout", settings.timeout_s)):
         if seconds == 0:
             raise SettingError(key, "must be above 0. For no limit, leave the key out.")
+    if settings.grace_s == 0:
+        raise SettingError("grace", "must be above 0, or no trial could save its model. Try 30s.")
     if settings.max_steps is not None and settings.min_steps > settings.max_steps:
         raise SettingError(
             "min_steps", f"{settings.min_steps} is above max_steps, {settings.max_steps}. Lower it."
@@ -195,6 +198,11 @@ def _check_command(settings: Settings) -> None:
                 names.update(flatten({each.name: value}, "."))
         with at_key("command"):
             check_command(settings.command, names)
+        if settings.resume:
+            with at_key("resume"):
+                check_command(settings.resume, names)
+    elif settings.resume and settings.run is not None:
+        raise SettingError("resume", "adds arguments to a command. With run, use trial.track instead.")
     elif settings.metrics and settings.run is not None:
         raise SettingError("metrics", "reads the output of a command. With run, call hpod.report instead.")
     for name, pattern in settings.metrics.items():
@@ -233,6 +241,7 @@ def _check_surroundings(settings: Settings) -> None:
     texts = {
         "env": [*settings.env, *settings.env.values()],
         "command": settings.command,
+        "resume": settings.resume,
         "link": settings.link,
     }
     for key, group in texts.items():

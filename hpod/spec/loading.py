@@ -19,7 +19,10 @@ from hpod.spec.values import brief
 
 KEYS = schema.KEYS
 # Always text, so that `3.10` or `007` under these keys is kept as it was written.
-_VERBATIM = ("name", "command", "env", "pool", "code", "link", "warm_start", "minimize", "maximize")
+_VERBATIM = (
+    *("name", "command", "resume", "env", "pool", "code", "link", "warm_start"),
+    *("minimize", "maximize"),
+)
 
 
 def load_file(

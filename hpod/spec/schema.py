@@ -71,6 +71,7 @@ class Resources(_Section):
 class Checkpoint(_Section):
     every: _Amount | str | None = _key(_DURATION)
     keep: _Natural | None = _key("a whole number of 0 or more")
+    outputs: _Text | None = _key("a size such as 500MiB, or 0")
     to: _Word | None = _key("a path or an fsspec URL")
 
 
@@ -83,6 +84,7 @@ class Experiment(_Section):
     name: _Text | None = _key("a name for the experiment")
     run: _Word | None = _key("file.py:function or package.module:function")
     command: _Word | list[_Text] | None = _key("a command line, or a list of its arguments")
+    resume: _Word | list[_Text] | None = _key("arguments that make the command resume, such as --resume")
     metrics: dict[str, Any] | None = _key("patterns by metric, such as {val/loss: 'val_loss={float}'}")
     minimize: _Words | None = _key("a metric's name, or a list of them")
     maximize: _Words | None = _key("a metric's name, or a list of them")
@@ -97,6 +99,7 @@ class Experiment(_Section):
     min_steps: _Count | None = _key(_COUNT)
     stop: _Word | dict[str, Any] | None = _key("an expression, or {metric: threshold}")
     timeout: _Amount | str | None = _key(_DURATION)
+    grace: _Amount | str | None = _key(_DURATION)
     searcher: _Plugin | None = _key("a searcher's name, module:Class, or {name: .., option: ..}")
     scheduler: _Plugin | None = _key("a scheduler's name, module:Class, or {name: .., option: ..}")
     callbacks: _Plugin | list[_Plugin] | None = _key("a list of module:Class or {name: .., option: ..}")
@@ -114,7 +117,7 @@ class Experiment(_Section):
     retries: _Natural | None = _key("a whole number of 0 or more")
     resources: Resources | None = _key("a mapping with gpus, gpu_memory, cpus or distributed")
     isolation: Literal["process", "reuse"] | None = _key("process or reuse")
-    checkpoint: Checkpoint | None = _key("a mapping with every, keep or to")
+    checkpoint: Checkpoint | None = _key("a mapping with every, keep, outputs or to")
     code: _Word | None = _key("the path of a folder")
     link: _Words | None = _key("a list of paths inside the code folder")
     env: dict[str, _Text] | None = _key("a mapping of variables to text")

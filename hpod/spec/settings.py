@@ -19,6 +19,7 @@ from hpod.spec.space import Space
 from hpod.spec.values import identity, is_number, write_value
 
 DEFAULT_TRIALS = 20
+DEFAULT_GRACE_S = 300.0
 _BUDGETS = ("time_budget", "step_budget", "target")
 # Keys that are stored as written, in a field of the same name.
 _PLAIN = (
@@ -44,6 +45,7 @@ class Checkpointing:
     every_s: float = 60.0
     keep: int = 3
     to: str | None = None
+    outputs_bytes: int = 1 << 30  # of the files that a trial leaves in its working directory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,7 @@ class Settings:
     name: str = "experiment"
     run: str | None = None
     command: tuple[str, ...] | None = None
+    resume: tuple[str, ...] = ()
     metrics: dict[str, str] = field(default_factory=dict)
     scoring: Scoring
     trials: int | None = DEFAULT_TRIALS  # None: unlimited
@@ -62,6 +65,7 @@ class Settings:
     min_steps: int = 1
     stop: Expression | None = None
     timeout_s: float | None = None
+    grace_s: float = DEFAULT_GRACE_S
     searcher: Plugin = field(default_factory=lambda: Plugin("auto"))
     scheduler: Plugin = field(default_factory=lambda: Plugin("auto"))
     callbacks: tuple[Plugin, ...] = ()
@@ -103,6 +107,7 @@ class Settings:
         constraints = self.param_constraints + self.metric_constraints
         data = {key: getattr(self, key) for key in _PLAIN} | {
             "command": self.command and list(self.command),
+            "resume": list(self.resume) or None,
             "metrics": self.metrics or None,
             "minimize": _one_or_many([each.name for each in self.objectives if not each.maximize]),
             "maximize": _one_or_many([each.name for each in self.objectives if each.maximize]),
@@ -112,6 +117,7 @@ class Settings:
             "target": self.target,
             "stop": self.stop and self.stop.text,
             "timeout": self.timeout_s,
+            "grace": self.grace_s,
             "searcher": _write_plugin(self.searcher),
             "scheduler": _write_plugin(self.scheduler),
             "callbacks": [_write_plugin(each) for each in self.callbacks] or None,
@@ -131,7 +137,12 @@ class Settings:
             )
             or None,
             "checkpoint": _given(
-                {"every": self.checkpoint.every_s, "keep": self.checkpoint.keep, "to": self.checkpoint.to}
+                {
+                    "every": self.checkpoint.every_s,
+                    "keep": self.checkpoint.keep,
+                    "to": self.checkpoint.to,
+                    "outputs": f"{self.checkpoint.outputs_bytes}B",
+                }
             ),
             "link": None if self.link is None else list(self.link),
             "env": self.env or None,
@@ -147,15 +158,12 @@ class Settings:
         searcher = _read_plugin(data.get("searcher", "auto"))
         constraints = _read_constraints(_listed(data.get("constraints")))
         known = {*space.names, *constants}
-        command, confirm = data.get("command"), data.get("confirm")
-        with at_key("command"):
-            command = split_command(command) if isinstance(command, str) else command
-        checkpoint = _given(data.get("checkpoint", {}))
-        if "every" in checkpoint:
-            checkpoint["every_s"] = _read_duration("checkpoint.every", checkpoint.pop("every"))
+        confirm = data.get("confirm")
+        grace_s = _read_duration("grace", data.get("grace"))
         return cls(
             **{key: data[key] for key in _PLAIN if key in data},
-            command=None if command is None else tuple(command),
+            command=_read_words("command", data.get("command")),
+            resume=_read_words("resume", data.get("resume")) or (),
             metrics=flatten(data.get("metrics", {}), "/"),
             scoring=_read_scoring(data),
             trials=_read_trials(data, space, searcher),
@@ -164,6 +172,7 @@ class Settings:
             target=float(data["target"]) if "target" in data else None,
             stop=_read_stop(data.get("stop")),
             timeout_s=_read_duration("timeout", data.get("timeout")),
+            grace_s=DEFAULT_GRACE_S if grace_s is None else grace_s,
             searcher=searcher,
             scheduler=_read_plugin(data.get("scheduler", "auto")),
             callbacks=tuple(map(_read_plugin, _listed(data.get("callbacks")))),
@@ -178,7 +187,7 @@ class Settings:
             metric_constraints=tuple(each for each in constraints if not each.names <= known),
             confirm=Confirm(**_given(confirm)) if isinstance(confirm, dict) else _switch(confirm),
             resources=_read_resources(data.get("resources", {})),
-            checkpoint=Checkpointing(**checkpoint),
+            checkpoint=_read_checkpointing(data.get("checkpoint", {})),
             link=tuple(_listed(data["link"])) if "link" in data else None,
             env=dict(data.get("env", {})),
         )
@@ -245,6 +254,23 @@ def _read_duration(key: str, written: Any) -> float | None:
         return None
     with at_key(key):
         return float(written) if is_number(written) else parse_duration(written)
+
+
+def _read_words(key: str, written: str | list[str] | None) -> tuple[str, ...] | None:
+    if written is None:
+        return None
+    with at_key(key):
+        return split_command(written) if isinstance(written, str) else tuple(written)
+
+
+def _read_checkpointing(written: Mapping[str, Any]) -> Checkpointing:
+    fields = _given(written)
+    if "every" in fields:
+        fields["every_s"] = _read_duration("checkpoint.every", fields.pop("every"))
+    if (size := fields.pop("outputs", None)) is not None:
+        with at_key("checkpoint.outputs"):
+            fields["outputs_bytes"] = 0 if size == "0" else parse_size(size)
+    return Checkpointing(**fields)
 
 
 def _read_scoring(data: Mapping[str, Any]) -> Scoring:

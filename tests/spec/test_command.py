@@ -2,7 +2,7 @@ import argparse
 
 import pytest
 
-from hpod.spec.command import MetricPatterns, build_command, split_command
+from hpod.spec.command import build_command, split_command
 
 CONFIG = {"lr": 1e-5, "opt": {"name": "sgd", "nesterov": True}, "amp": False, "sizes": [1, 2], "tag": None}
 PATHS = {"config_file": "/c.json", "trial.dir": "/my dir", "trial.seed": "7", "trial.checkpoint_dir": "/k"}
@@ -70,23 +70,3 @@ def test_bad_commands_are_refused_at_load(refusal, command, message):
 def test_the_list_form_keeps_its_words_as_written(load):
     settings = load("command: [run, 3.10, {width}, {args}]\nspace: {width: [1]}", head="minimize: loss\n")
     assert settings.command == ("run", "3.10", "{width}", "{args}")
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("epoch 3 val_loss=1e-3 loss=.5\n", {"val/loss": 0.001, "loss": 0.5}),
-        ("val_loss=2.\r\n", {"val/loss": 2.0}),
-        ("loss=9\rloss= -1.5", {"loss": -1.5}),
-        ("loss=9\rdone", {}),
-        ("loss=\x1b[32m4\x1b[0m", {"loss": 4.0}),
-        ("loss=Inf", {"loss": float("inf")}),
-        ("loss=info", {}),
-        ("Top (1):   97.5%", {"top": 97.5}),
-    ],
-)
-def test_metrics_are_read_from_output(line, expected):
-    patterns = MetricPatterns(
-        {"val/loss": "val_loss={float}", "loss": "loss={float}", "top": "Top (1): {float}%"}
-    )
-    assert patterns.match(line) == expected
