@@ -55,6 +55,7 @@ class Settings:
     command: tuple[str, ...] | None = None
     resume: tuple[str, ...] = ()
     metrics: dict[str, str] = field(default_factory=dict)
+    booleans: Any = None  # how the command is given true and false, as plain data
     scoring: Scoring
     trials: int | None = DEFAULT_TRIALS  # None: unlimited
     trials_defaulted: bool = False  # then it follows the grid and the other budgets through an update
