@@ -72,6 +72,7 @@ def for_ranks(version: Version, work: Work, place: Place, ranks: int) -> Iterato
         run=settings.run,
         command=settings.command,
         resume=settings.resume,
+        booleans=settings.booleans,
         patterns=settings.metrics,
         config=build_config(settings.config, work.params),
         number=work.trial,
