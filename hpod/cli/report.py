@@ -13,6 +13,7 @@ from hpod.client.reading import BrokerSource
 from hpod.local import wording
 from hpod.model.states import FAILURES
 from hpod.model.units import count, format_duration, format_size
+from hpod.results import caveats
 from hpod.results.trial import TrialResult, record_of
 
 _REPORTS_SHOWN = 20
@@ -52,6 +53,8 @@ def trial_lines(name: str, trial: TrialResult, source: BrokerSource) -> Iterator
             "last": "\n".join(metrics),
             "checkpoint": record.best
             and f"step {record.best.progress.step}, {format_size(record.best.blob.size)}",
+            "outputs": record.outputs and format_size(record.outputs.size),
+            "weights": caveats.of_weights(record),
         }
     )
     for number, attempt in enumerate(trial.attempts, 1):

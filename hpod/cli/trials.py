@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from hpod.results.trial import TrialResult
 
 TRIAL = click.IntRange(0, 2**31)
+_FOLDER = click.Path(path_type=Path)
+_checkpoint_option = click.option(
+    "--checkpoint", type=_FOLDER, help="Download its checkpoint to a new folder."
+)
+_outputs_option = click.option(
+    "--outputs", type=_FOLDER, help="Download what it wrote in its working directory to a new folder."
+)
 
 
 @click.command()
@@ -83,39 +90,57 @@ def _marked(row: dict[str, object]) -> dict[str, object]:
 
 @click.command()
 @click.argument("name", required=False)
-@click.option(
-    "--checkpoint", type=click.Path(path_type=Path), help="Download its checkpoint to a new folder."
-)
+@_checkpoint_option
+@_outputs_option
 @broker_option
 @json_option
-def best(name: str | None, checkpoint: Path | None, broker: str | None, as_json: bool) -> None:
+def best(
+    name: str | None, checkpoint: Path | None, outputs: Path | None, broker: str | None, as_json: bool
+) -> None:
     """Show the best trial and its configuration."""
     from hpod.local.wording import best_lines
 
     trial = find_experiment(broker, name).best()
-    _show_trial(trial, checkpoint, None if as_json else best_lines(trial), {})
+    _show_trial(trial, checkpoint, outputs, None if as_json else best_lines(trial), {})
 
 
 def _show_trial(
-    trial: TrialResult, checkpoint: Path | None, lines: list[str] | None, more: dict[str, object]
+    trial: TrialResult,
+    checkpoint: Path | None,
+    outputs: Path | None,
+    lines: list[str] | None,
+    more: dict[str, object],
 ) -> None:
+    from hpod.results.trial import checkpoint_of, record_of
+
+    places = []
     if checkpoint:
-        trial.checkpoint(checkpoint)
+        checkpoint_of(trial, checkpoint)
+        what = (
+            "Its checkpoint is"
+            if record_of(trial).best
+            else "It saved no checkpoint. The files that it wrote are"
+        )
+        places.append(f"{what} in {checkpoint}")
+    if outputs:
+        trial.outputs(outputs)
+        places.append(f"The files that it wrote are in {outputs}")
     if lines is None:
         echo_json(trial.to_dict() | more)
     else:
-        echo(*lines, *([f"Its checkpoint is in {checkpoint}"] if checkpoint else []))
+        echo(*lines, *places)
 
 
 @click.command()
 @click.argument("name")
 @click.argument("trial", type=TRIAL)
-@click.option(
-    "--checkpoint", type=click.Path(path_type=Path), help="Download its checkpoint to a new folder."
-)
+@_checkpoint_option
+@_outputs_option
 @broker_option
 @json_option
-def show(name: str, trial: int, checkpoint: Path | None, broker: str | None, as_json: bool) -> None:
+def show(
+    name: str, trial: int, checkpoint: Path | None, outputs: Path | None, broker: str | None, as_json: bool
+) -> None:
     """Show one trial: configuration, attempts, errors and history."""
     experiment = find_experiment(broker, name)
     from hpod.cli.report import trial_lines
@@ -125,9 +150,9 @@ def show(name: str, trial: int, checkpoint: Path | None, broker: str | None, as_
     found, source = experiment.trial(trial), source_of(experiment)
     if as_json:
         superseded = list(map(history_entry, source.superseded(record_of(found))))
-        _show_trial(found, checkpoint, None, {"history": found.history(), "superseded": superseded})
+        _show_trial(found, checkpoint, outputs, None, {"history": found.history(), "superseded": superseded})
     else:
-        _show_trial(found, checkpoint, list(trial_lines(experiment.name, found, source)), {})
+        _show_trial(found, checkpoint, outputs, list(trial_lines(experiment.name, found, source)), {})
 
 
 @click.command()

@@ -22,6 +22,7 @@ from hpod.results.source import Overview
 from hpod.results.trial import TrialResult
 from hpod.results.writing import HistoryFiles
 
+_OUTPUTS = "outputs"
 _ARCHIVES = ".archives.json"  # the checksum of each unpacked folder
 
 
@@ -146,13 +147,17 @@ class Export:
         wanted: dict[str, Blob] = {layout.checkpoint_name(each): each.blob for each in checkpoints}
         if trial.files:
             wanted[layout.FILES] = trial.files
+        if trial.outputs:
+            wanted[_OUTPUTS] = trial.outputs
         if trial.number in self._from_callbacks:
             wanted[layout.CALLBACK_FILES] = self._from_callbacks[trial.number]
         self._problems.pop(trial.number, None)
         before = _read_json(folder / _ARCHIVES)
         present = dict(before)
         for name, checksum in before.items():
-            is_ours = name == layout.FILES or name.removeprefix(layout.CHECKPOINT_PREFIX).isdecimal()
+            is_ours = (
+                name in (layout.FILES, _OUTPUTS) or name.removeprefix(layout.CHECKPOINT_PREFIX).isdecimal()
+            )
             is_ours |= name == layout.CALLBACK_FILES and name in wanted  # those are looked up only at the end
             if is_ours and (name not in wanted or wanted[name].sha256 != checksum):
                 shutil.rmtree(folder / name, ignore_errors=True)

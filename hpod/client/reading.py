@@ -147,6 +147,10 @@ class BrokerSource:
         assert trial.files is not None
         return self._cached(trial.files)
 
+    def outputs(self, trial: Trial) -> Path:
+        assert trial.outputs is not None
+        return self._cached(trial.outputs)
+
     def callback_files(self) -> dict[int, Blob]:
         journal = self._store.journal
         last, published = journal.last_round(self._id), journal.memories(self._id)

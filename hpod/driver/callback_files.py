@@ -89,5 +89,5 @@ class CallbackFiles:
 
 
 def _listing(folder: Path) -> _Listing:
-    found = ((name, path.stat()) for name, path in archive.files_under(folder))
+    found = ((name, (folder / name).lstat()) for name, _ in archive.files_under(folder))
     return [(name, status.st_size, status.st_mtime_ns) for name, status in found]

@@ -6,10 +6,10 @@ from hpod.engine import health
 from hpod.engine.lifecycle import SOLO_AFTER_LOSSES, Lifecycle
 from hpod.engine.scheduling import Scheduling
 from hpod.engine.state import State
-from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict
+from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict, Warned
 from hpod.model.names import flatten
 from hpod.model.plugins import Result
-from hpod.model.progress import finite
+from hpod.model.progress import Progress, finite
 from hpod.model.states import Outcome, TrialState
 from hpod.model.trial import Attempt, Fate, Trial
 
@@ -50,6 +50,8 @@ class Attempts:
             self._report(trial, attempt, body)
         elif isinstance(body, Saved):
             self._save(trial, body)
+        elif isinstance(body, Warned):
+            state.warn(body.text)
         elif isinstance(body, Ended):
             self._end(trial, attempt, body)
         return True
@@ -100,8 +102,8 @@ class Attempts:
         elif isinstance(body, Saved):
             state.let_go(body.checkpoint.blob)
         elif isinstance(body, Ended):
-            if body.files:
-                state.let_go(body.files)
+            for blob in filter(None, (body.files, body.outputs)):
+                state.let_go(blob)
             if attempt and attempt.outcome is Outcome.LOST:
                 state.touch(trial.number)
                 attempt.outcome, attempt.usage = Outcome.SUPERSEDED, body.usage
@@ -109,7 +111,12 @@ class Attempts:
 
     def _report(self, trial: Trial, attempt: Attempt, report: Reported) -> None:
         state, settings = self._state, self._state.settings
-        trial.progress.add(report.step, report.metrics, settings.scoring)
+        if report.index == 1 and trial.progress.reports:
+            _start_over(trial, attempt)
+        trial.progress.add(report.step, report.metrics, settings.scoring, report.decisive)
+        trial.progress.fold = report.fold
+        if report.fold:
+            state.note_folds()
         if not attempt.reported:
             attempt.reported = True
             health.note_first_report(state, trial, attempt)
@@ -177,9 +184,20 @@ class Attempts:
         for warning in ended.warnings:
             state.warn(f"On {attempt.host}: {warning}")
         trial.files = ended.files or trial.files
+        trial.outputs = ended.outputs or trial.outputs
+        attempt.cut_short = ended.cut_short
+        if ended.fatal:
+            state.fatal = trial
         seconds = max(0.0, ended.time - attempt.started)
         average = standing.attempt_seconds
         standing.attempt_seconds = seconds if average is None else 0.8 * average + 0.2 * seconds
         if ended.usage.peak_gpu_bytes and ended.outcome is not Outcome.OUT_OF_MEMORY:
             standing.peak_gpu_bytes = max(standing.peak_gpu_bytes or 0, ended.usage.peak_gpu_bytes)
         self._lifecycle.close(trial, attempt, ended.shared)
+
+
+def _start_over(trial: Trial, attempt: Attempt) -> None:
+    """Its code has ignored the checkpoint, so nothing from before belongs to the model that it trains now."""
+    trial.progress = Progress()
+    trial.latest = trial.best = trial.outputs = None
+    attempt.from_step = attempt.from_report = 0

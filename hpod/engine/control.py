@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 
 from hpod.engine import seeds
 from hpod.engine.inputs import PluginFault
@@ -100,7 +101,8 @@ class Control:
             trial = state.touch(number)
             trial.move(TrialState.QUEUED, "a user asked for a retry")
             trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
-            trial.best, trial.losses_in_a_row = None, 0
+            trial.best = trial.outputs = None
+            trial.losses_in_a_row = 0
             for attempt in trial.attempts:
                 attempt.charged = False
             seeds.summarise(state, trial.point, trial.confirming)
@@ -111,14 +113,17 @@ class Control:
         state, standing, settings = self._state, self._standing, self._state.settings
         if standing.state is not ExperimentState.RUNNING or standing.ending or standing.confirming:
             return
-        if self._first_trials_failed():
+        if state.fatal:
+            self.conclude(ExperimentState.FAILED, f"trial {state.fatal.number}: {state.fatal.reason}")
+        elif self._first_trials_failed():
             self._fail(f"the first {_FIRST_TRIALS} trials all failed")
         elif standing.spent:
             return
         elif self._reached_target():
             assert standing.best is not None
             reason = f"trial {standing.best} reached the target of {settings.target:g}"
-            if state.trials[standing.best].state is TrialState.RUNNING:
+            leader = state.trials[standing.best]
+            if leader.state is TrialState.RUNNING and not self._is_closing(leader):
                 self._lifecycle.halt(
                     state.touch(standing.best), Fate(TrialState.COMPLETED, reason), Halt.STOP
                 )
@@ -140,7 +145,14 @@ class Control:
 
     def end_search(self, reason: str, spare: int | None = None) -> None:
         self._standing.search_over, self._standing.spent = reason, True
-        self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, spare)
+        self._state.reindex()
+        closing = [each for each in self._state.open if self._is_closing(self._state.trials[each])]
+        self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, {spare, *closing})
+
+    def _is_closing(self, trial: Trial) -> bool:
+        """It has made its last step, and may be saving its model."""
+        max_steps = self._state.settings.max_steps
+        return max_steps is not None and trial.progress.step >= max_steps and not self._state.has_folds
 
     def conclude(self, outcome: ExperimentState, reason: str, detail: str = "") -> None:
         standing = self._standing
@@ -177,12 +189,12 @@ class Control:
         if standing.closing is None or followed >= standing.closing:
             standing.state, standing.ending, standing.closing = standing.ending, None, None
 
-    def _halt_all(self, fate: Fate, halt: Halt, spare: int | None = None) -> None:
+    def _halt_all(self, fate: Fate, halt: Halt, spare: Collection[int | None] = ()) -> None:
         state = self._state
         state.reindex()
         for number in sorted(state.unfinished):
             trial = state.trials[number]
-            spared = number == spare and trial.state is TrialState.RUNNING
+            spared = number in spare and trial.state is TrialState.RUNNING
             if not trial.state.ended and not spared:
                 self._lifecycle.halt(state.touch(number), fate, halt)
         state.reindex()

@@ -45,6 +45,7 @@ class Lifecycle:
             learned_gpu_bytes=state.standing.peak_gpu_bytes,
             avoid=health.to_avoid(state, trial),
             files=trial.files if trial.latest else None,
+            outputs=trial.outputs if trial.latest else None,
         )
         state.round.work.append(trial.work)
 
@@ -84,7 +85,9 @@ class Lifecycle:
             self.end(trial, TrialState.COMPLETED, attempt.reason)
         elif fate and fate.state.ended:
             self.end(trial, fate.state, fate.reason)
-        elif outcome is Outcome.TIMEOUT:
+        elif outcome is Outcome.STOPPED and attempt.cut_short:
+            self.end(trial, TrialState.STOPPED, attempt.reason)
+        elif outcome is Outcome.TIMEOUT or self._state.fatal is trial:
             self.end(trial, TrialState.FAILED, attempt.reason)
         elif outcome is Outcome.OUT_OF_MEMORY and shared and not trial.alone:
             trial.alone = True

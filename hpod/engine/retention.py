@@ -1,4 +1,4 @@
-"""Which ended trials keep their checkpoint."""
+"""Which ended trials keep their checkpoint and outputs."""
 
 from __future__ import annotations
 
@@ -26,5 +26,6 @@ def prune(state: State) -> None:
     kept = {each.number for each in ranked[:keep]}
     for trial in candidates:
         if trial.number not in kept:
-            state.touch(trial.number).best = None
+            state.touch(trial.number)
+            trial.best = trial.outputs = None
     state.reindex()

@@ -13,7 +13,7 @@ from hpod.model import codec
 from hpod.model.experiment import Memory, Round, Standing
 from hpod.model.messages import Blob, Event, Halt, Verdict
 from hpod.model.states import TrialState
-from hpod.model.trial import Attempt, Trial
+from hpod.model.trial import Attempt, Rank, Trial
 from hpod.spec.settings import Settings
 
 _MEMBERS = "members"
@@ -53,11 +53,13 @@ class State:
         self.members = {name: codec.structure(Member, each) for name, each in stored.items()}
         self.members_changed = False
         self.records_events = False
+        self.has_folds = any(each.progress.fold for each in self.trials)
+        self.fatal: Trial | None = None  # it has shown in this round that the experiment cannot go on
         self.open: set[int] = set()  # trials with an open ticket
         self.unfinished: set[int] = set()
         self.backlog: set[int] = set()  # queued, and waiting for a ticket
-        self.keepers: set[int] = set()  # ended, and holding a checkpoint
-        self.ranks: dict[int, tuple[bool, float, float, int]] = {}
+        self.keepers: set[int] = set()  # ended, and holding a checkpoint or outputs
+        self.ranks: dict[int, Rank] = {}
         self.runs: dict[tuple[int, bool], list[int]] = defaultdict(list)  # by (point, confirming)
         self.counts: Counter[TrialState] = Counter()
         self._holders: Counter[Blob] = Counter()
@@ -70,6 +72,7 @@ class State:
 
     def begin(self, now: float) -> None:
         self.round = Round(self.round.number + 1, now, self.standing)
+        self.fatal = None
 
     def touch(self, number: int) -> Trial:
         """Call before changing a trial. The indexes leave it out until `reindex`."""
@@ -100,6 +103,7 @@ class State:
         changed = sorted(self._unindexed)
         self._unindexed.clear()
         for number in changed:
+            self.trials[number].handicap = self._handicap(self.trials[number])
             self._index(self.trials[number])
         now = None if best is None else self.ranks.get(best)
         if before is not None and (now is None or now > before):
@@ -110,6 +114,28 @@ class State:
         self.standing.best = None if leading is None else leading[-1]
         self.standing.best_score = None if leading is None else objective.value(leading[1])
 
+    def _handicap(self, trial: Trial) -> int:
+        """A best value counts whenever it came. An early last value, or one fold's, is not yet a result."""
+        max_steps = self.settings.max_steps
+        if trial.state is TrialState.COMPLETED:
+            return 0
+        if not self.has_folds:
+            if self.settings.scoring.mean_of_last is None or trial.state is TrialState.RUNNING:
+                return 0
+            if max_steps is not None and trial.progress.step >= max_steps:
+                return 0
+        if trial.state is TrialState.STOPPED or trial.parked:
+            return 2
+        # Without max_steps a trial may have no end but the experiment's.
+        return int(self.has_folds or max_steps is not None)
+
+    def note_folds(self) -> None:
+        """The trials that ended within their first fold must be ranked anew."""
+        if not self.has_folds:
+            self.has_folds = True
+            for number in self.ranks:
+                self.touch(number)
+
     def _index(self, trial: Trial) -> None:
         number, ended = trial.number, trial.state.ended
         self.counts[trial.state] += 1
@@ -118,7 +144,7 @@ class State:
             (self.open, trial.work is not None),
             (self.unfinished, not ended),
             (self.backlog, trial.state is TrialState.QUEUED and trial.work is None),
-            (self.keepers, ended and trial.best is not None),
+            (self.keepers, ended and bool(trial.best or trial.outputs)),
         ):
             (index.add if belongs else index.discard)(number)
         if (rank := trial.rank(self.settings.objectives)) is None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
 from hpod.client.experiment import Experiment, source_of
 from hpod.client.status import Status
 from hpod.local import wording
-from hpod.model.errors import BrokerAwayError
+from hpod.model.errors import BrokerAwayError, HpodWarning
 from hpod.model.states import TrialState
 from hpod.model.units import count, format_duration
 from hpod.results.trial import TrialResult
@@ -66,6 +67,7 @@ class Progress:
                     if self._stream:
                         with contextlib.suppress(BrokerAwayError):
                             cursor = self._show(experiment, status, cursor)
+                    self._warn(status)
                     if not status.settled:
                         tick()
         finally:
@@ -92,16 +94,22 @@ class Progress:
         else:
             best = status.best.number if status.best else None
             self.say(*(_trial_line(each, each.number == best) for each in ended))
-        for warning in status.warnings:
-            if warning not in self._warned:
-                print(f"warning: {wording.printable(warning)}", file=sys.stderr, flush=True)
-        self._warned.update(status.warnings)
         self._note_waiting(None if status.settled else status.waiting)
         if self._may_be_live and not status.settled:
             self._draw(status)
         elif time.monotonic() - self._last_line > _HEARTBEAT_S and self._running:
             self.say(_summary(status))
         return cursor
+
+    def _warn(self, status: Status) -> None:
+        """Also where progress is not shown, since a warning may be that the winner is wrong."""
+        for warning in status.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                if self._stream:
+                    print(f"warning: {wording.printable(warning)}", file=sys.stderr, flush=True)
+                else:
+                    warnings.warn(wording.printable(warning), HpodWarning, stacklevel=5)
 
     def _note_waiting(self, why: str | None) -> None:
         before, since, said = self._waiting
@@ -154,9 +162,13 @@ class Progress:
 
 
 def _trial_line(trial: TrialResult, best: bool = False) -> str:
-    line = f"trial {trial.number} {trial.state} at step {trial.step}: {wording.scores(trial)}"
+    cut = " (cut short)" if trial.cut_short and trial.state is TrialState.COMPLETED else ""
+    line = f"trial {trial.number} {trial.state}{cut} at step {trial.step}: {wording.scores(trial)}"
     line += " (best so far)" * best + f"  {wording.settings_line(trial.params)}"
-    return line.rstrip() + (f"\n  {trial.reason}" if trial.state is TrialState.FAILED else "")
+    is_explained = trial.state is TrialState.FAILED or (
+        trial.state is TrialState.COMPLETED and not trial.scores
+    )
+    return line.rstrip() + (f"\n  {trial.reason}" if is_explained and trial.reason else "")
 
 
 def _summary(status: Status) -> str:

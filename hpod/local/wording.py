@@ -68,7 +68,8 @@ def best_lines(trial: TrialResult) -> list[str]:
     head = f"The best is trial {trial.number}, with {scores(trial)} at step {facts['score_step']}"
     if (spread := facts["spread"]) and spread["runs"] > 1:
         head += f" (mean {next(iter(spread['means'].values())):.6g} over {spread['runs']} seeds)"
-    return [f"{head}:" if trial.config else f"{head}.", *(f"  {each}" for each in config_lines(trial))]
+    config = [f"  {each}" for each in config_lines(trial)]
+    return [f"{head}:" if config else f"{head}.", *config, *facts["caveats"]]
 
 
 def counts(status: Status) -> str:

@@ -65,6 +65,7 @@ class Work:
     learned_gpu_bytes: int | None = None
     avoid: tuple[str, ...] = ()  # supervisors
     files: Blob | None = None  # what earlier attempts left in `trial.dir`
+    outputs: Blob | None = None  # and in their working directories
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,17 @@ class Started:
 class Reported:
     time: float
     step: int
-    index: int  # counts the trial's reports from 1, across attempts
+    index: int  # counts the trial's reports from 1, across attempts, and again if its code starts over
     metrics: dict[str, Any]
     advanced: bool = True  # it holds the objective, and so made a step
-    final: bool = False  # the trial ends with it
+    final: bool = False  # the trial makes no step after it
+    fold: int = 0
+    decisive: bool = False  # it is the score, whatever was reported before it
+
+
+@dataclass(frozen=True)
+class Warned:
+    text: str
 
 
 @dataclass(frozen=True)
@@ -119,6 +127,9 @@ class Ended:
     shared: bool = False  # other trials were on its devices
     files: Blob | None = None
     warnings: tuple[str, ...] = ()
+    outputs: Blob | None = None
+    cut_short: bool = False  # hpod ended code that had more to do
+    fatal: bool = False  # the experiment itself is set up wrongly, so no trial should follow
 
 
 @dataclass(frozen=True)
@@ -172,7 +183,13 @@ class Event:
 
 
 KINDS: dict[Queue, dict[str, type]] = {
-    Queue.RESULT: {"started": Started, "reported": Reported, "saved": Saved, "ended": Ended},
+    Queue.RESULT: {
+        "started": Started,
+        "reported": Reported,
+        "saved": Saved,
+        "warned": Warned,
+        "ended": Ended,
+    },
     Queue.WORKER_JOIN: {"joined": Joined},
     Queue.WORKER_LEAVE: {"left": Left},
     Queue.REQUEST: {"request": Request},

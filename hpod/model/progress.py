@@ -49,16 +49,24 @@ class Progress:
     high: dict[str, float] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     score_step: int | None = None
-    at_score: dict[str, float] = field(default_factory=dict)  # the numbers reported in that step
+    at_score: dict[str, float] = field(default_factory=dict)  # the numbers that belong to that step
     recent: dict[str, list[float]] = field(default_factory=dict)
+    early: list[str] = field(default_factory=list)  # metrics that come before the objective in a step
+    fold: int = 0  # how often the steps have begun again, as in cross-validation
 
     def copy(self) -> Progress:
         return Progress(*(copy.copy(getattr(self, name)) for name in self.__slots__))
 
-    def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring) -> bool:
-        """Count one report. True if it is the one that the score now comes from."""
+    def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring, decisive: bool = False) -> bool:
+        """Count one report. True if it is the one that the score now comes from.
+
+        A `decisive` value is the score, whatever was reported before it.
+        """
         self.step = step
         self.reports += 1
+        first = scoring.objectives[0].name
+        if first not in self.last and first not in metrics:
+            self.early += [name for name in metrics if name not in self.last]
         self.last.update(metrics)
         numbers = {name: number for name, value in metrics.items() if (number := finite(value)) is not None}
         for name, number in numbers.items():
@@ -68,19 +76,30 @@ class Progress:
                 self.high[name] = number
         scored = False
         for objective in scoring.objectives:
-            if objective.name in numbers:
-                scored |= self._score(objective, numbers[objective.name], scoring.mean_of_last)
-        if scored:
-            self.score_step, self.at_score = step, numbers
+            if metrics.get(objective.name) is not None:
+                scored |= self._score(
+                    objective, numbers.get(objective.name), 1 if decisive else scoring.mean_of_last
+                )
+        if scored and (first in metrics or step != self.score_step):
+            before = {name: number for name in self.early if (number := finite(self.last[name])) is not None}
+            self.score_step = step
+            self.at_score = before | numbers
+        elif step == self.score_step and first not in metrics:
+            self.at_score = numbers | self.at_score
         return scored
 
-    def _score(self, objective: Objective, value: float, mean_of_last: int | None) -> bool:
+    def _score(self, objective: Objective, value: float | None, mean_of_last: int | None) -> bool:
+        """`value` is None if it is not finite."""
         name = objective.name
-        if mean_of_last is not None:
+        if mean_of_last is None:
+            if value is None or objective.loss(value) >= objective.loss(self.scores.get(name)):
+                return False
+            self.scores[name] = value
+        elif value is None:  # it has diverged, and its earlier values are not its last
+            self.scores.pop(name, None)
+            self.recent.pop(name, None)
+            return False
+        else:
             recent = self.recent[name] = [*self.recent.get(name, ()), value][-mean_of_last:]
             self.scores[name] = math.fsum(each / len(recent) for each in recent)
-        elif objective.loss(value) < objective.loss(self.scores.get(name)):
-            self.scores[name] = value
-        else:
-            return False
         return True

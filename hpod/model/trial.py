@@ -15,6 +15,9 @@ from hpod.model.states import MOVES, Outcome, TrialState
 
 _TAG_LENGTH = 100
 
+#: The tier, the mean loss, the trial's own loss, and its number.
+Rank = tuple[int, float, float, int]
+
 
 @dataclass(slots=True)
 class Attempt:
@@ -37,6 +40,7 @@ class Attempt:
     stderr: str = ""
     usage: Usage = field(default_factory=Usage)
     charged: bool = False  # it cost the trial a retry
+    cut_short: bool = False  # hpod ended code that had more to do
 
     def __post_init__(self) -> None:
         # A driver holds every attempt of its experiment, and these are the same in thousands.
@@ -99,6 +103,8 @@ class Trial:
     files: Blob | None = None
     spread: Spread | None = None
     schedule: list[Change] = field(default_factory=list)
+    outputs: Blob | None = None  # what it wrote in its working directory
+    handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
 
     def move(self, state: TrialState, reason: str = "") -> None:
         if state is not self.state and state not in MOVES[self.state]:
@@ -111,7 +117,12 @@ class Trial:
     def blobs(self) -> set[Blob]:
         """The stored archives that this trial needs."""
         held = [each.blob for each in (self.latest, self.best) if each]
-        return {each for each in (*held, self.files, self.work and self.work.checkpoint) if each}
+        ordered = self.work and self.work.checkpoint
+        return {each for each in (*held, self.files, self.outputs, ordered) if each}
+
+    @property
+    def cut_short(self) -> bool:
+        return self.state.ended and bool(self.attempts) and self.attempts[-1].cut_short
 
     @property
     def seconds(self) -> float:
@@ -125,14 +136,19 @@ class Trial:
         scores = self.spread.means if self.spread else self.progress.scores
         return tuple(each.loss(scores.get(each.name)) for each in objectives)
 
-    def rank(self, objectives: Sequence[Objective]) -> tuple[bool, float, float, int] | None:
+    def rank(self, objectives: Sequence[Objective]) -> Rank | None:
         """Lower is better, wherever trials are compared. None for a trial that can never be best."""
         own = self.losses(objectives)
         if self.discarded or not self.feasible or self.state is TrialState.FAILED or math.inf in own:
             return None
+        return (self.tier, self.mean_losses(objectives)[0], own[0], self.number)
+
+    @property
+    def tier(self) -> int:
+        """Scores are compared only within a tier, and a lower tier goes first."""
         # Fresh seeds outrank the search's own scores, which the luck that selected them flatters.
         confirmed = self.confirming and self.spread is not None
-        return (not confirmed, self.mean_losses(objectives)[0], own[0], self.number)
+        return 2 * self.handicap + (not confirmed)
 
     def view(self, objectives: Sequence[Objective]) -> TrialView:
         return TrialView(

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import shutil
+import warnings
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from hpod.model.archive import OUTPUT_MARK
-from hpod.model.errors import HpodError, InputError
+from hpod.model.errors import HpodError, HpodWarning, InputError
 from hpod.model.names import build_config, nest
 from hpod.model.states import TrialState
 from hpod.model.trial import Attempt, Trial, tag
+from hpod.results import caveats
 from hpod.results.source import Overview, Report, Source
 
 _CODE_DIGITS = 12
@@ -33,6 +35,8 @@ class TrialResult:
         self.step: int = record.progress.step
         self.discarded: bool = record.discarded
         self.feasible: bool = record.feasible
+        #: hpod ended its code, which had more to do.
+        self.cut_short: bool = record.cut_short
         #: Flat, with dotted names.
         self.params: dict[str, Any] = record.params
         #: By objective. One that has no finite value yet is absent.
@@ -107,6 +111,8 @@ class TrialResult:
             "feasible": self.feasible,
             "discarded": self.discarded,
             "checkpoint_step": record.best and record.best.progress.step,
+            "cut_short": self.cut_short,
+            "caveats": caveats.of_trial(record, self._overview.settings),
             "updated": record.updated,
             "attempts": self.attempts,
         }
@@ -122,15 +128,25 @@ class TrialResult:
         return b"".join(self._source.output(self._record)).decode(errors="replace")
 
     def checkpoint(self, to: str | PathLike[str] | None = None) -> Path:
-        """A local folder with the state of the step that the score comes from. `to` names a new one."""
-        if self._record.best is None:
+        """A local folder with the state of the step that the score comes from. `to` names a new one.
+
+        Of a trial that saved no checkpoint it holds the outputs. Warns if the state is from another step.
+        """
+        folder = checkpoint_of(self, to)
+        if caveat := caveats.of_weights(self._record):
+            warnings.warn(caveat, HpodWarning, stacklevel=2)
+        return folder
+
+    def outputs(self, to: str | PathLike[str] | None = None) -> Path:
+        """A local folder with what the trial wrote in its working directory. `to` names a new one."""
+        if self._record.outputs is None:
             keep = self._overview.settings.checkpoint.keep
             raise HpodError(
-                f"Trial {self.number} has no checkpoint. A trial saves one if its code calls trial.track or "
-                f"writes to trial.checkpoint_dir, and only the best {keep} are kept (checkpoint.keep)."
+                f"Trial {self.number} has no outputs. What a trial writes in its working directory is kept "
+                f"only for the best {keep} (checkpoint.keep)."
             )
         target = None if to is None else _free_folder(Path(to))
-        return _deliver(self._source.checkpoint(self._record), target)
+        return _deliver(self._source.outputs(self._record), target)  # type: ignore[attr-defined]
 
     def files(self, to: str | PathLike[str] | None = None) -> Path:
         """A local folder with what the trial wrote to `trial.dir`. `to` names a new one."""
@@ -143,6 +159,22 @@ class TrialResult:
 def record_of(trial: TrialResult) -> Trial:
     """The stored record, which is for hpod's own tables and no part of the public interface."""
     return trial._record
+
+
+def checkpoint_of(trial: TrialResult, to: str | PathLike[str] | None) -> Path:
+    """`TrialResult.checkpoint`, for a caller that shows the caveats itself."""
+    record = trial._record
+    if record.best is None and record.outputs:
+        return trial.outputs(to)
+    if record.best is None:
+        keep = trial._overview.settings.checkpoint.keep
+        files = " It has files in trial.dir, which `hpod export` gives." if record.files else ""
+        raise HpodError(
+            f"Trial {trial.number} has no checkpoint. A trial saves one if its code calls trial.track or "
+            f"writes to trial.checkpoint_dir, and only the best {keep} are kept (checkpoint.keep).{files}"
+        )
+    target = None if to is None else _free_folder(Path(to))
+    return _deliver(trial._source.checkpoint(record), target)
 
 
 def history_entry(report: Report) -> dict[str, Any]:
@@ -160,6 +192,6 @@ def _free_folder(path: Path) -> Path:
 def _deliver(folder: Path, target: Path | None) -> Path:
     if target is None:
         return folder
-    shutil.copytree(folder, target, dirs_exist_ok=True)
+    shutil.copytree(folder, target, symlinks=True, dirs_exist_ok=True)
     (target / OUTPUT_MARK).touch()
     return target

@@ -16,18 +16,21 @@ from hpod.model.errors import InputError
 from hpod.model.exits import describe_exit
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import arguments, handover, program_environment
+from hpod.runtime import arguments, checkpoint_reads, device_pin, handover, program_environment
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import TERMINATED, End, TrialEnded, says_out_of_memory
+from hpod.runtime.ends import RESUMABLE, TERMINATED, End, says_out_of_memory
+from hpod.runtime.job import Folders
 from hpod.runtime.leader import Leader
+from hpod.runtime.printed_metrics import PrintedMetrics
+from hpod.runtime.program_output import ProgramOutput
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.runtime.trial import ADDRESS_VARIABLE
-from hpod.spec.patterns import MetricPatterns
 
 _TICK_S = 0.05
+_WATCHING_TICK_S = 0.015  # while a checkpoint folder is watched, or a verdict awaited
 _LEAVING_S = 3.0  # between being told to leave and SIGTERM, and again until SIGKILL
-_LONGEST_LINE = 1 << 16
+_MOST_WAITING_LINES = 10_000
 
 
 def run(session: Session, channel: Channel, signals: Signals | None) -> End:
@@ -40,39 +43,51 @@ class _Program:
         self._job = job = session.job
         self._channel = channel
         self._signals = signals
-        self._patterns = MetricPatterns(job.patterns if job.rank == 0 else {})
+        self._leader = session if isinstance(session, Leader) else None
         self._selector = selectors.DefaultSelector()
-        self._partial = {1: b"", 2: b""}
-        self._errors = b""
+        self._output = ProgramOutput(self._selector, keeps_lines=bool(self._leader and job.patterns))
+        self._printed: PrintedMetrics | None = None
         self._borrower: Channel | None = None
         self._failure: End | None = None
         self._peak_gpu_bytes: int | None = None
         self._told_at: float | None = None
-        self._terminated = False
-        if any("{trial.checkpoint_dir}" in word for word in job.command or ()):
+        self._terminated_at: float | None = None
+        if any("{trial.checkpoint_dir}" in word for word in (*(job.command or ()), *job.resume)):
             session.state.folder()
             session.note_state()
+        if self._leader and job.progress.reports:
+            self._leader.reads = checkpoint_reads.watch(Folders(job.folder))
+        if self._leader and job.patterns:
+            self._printed = PrintedMetrics(self._leader, self._output.lines)
+            self._leader.while_waiting = self._keep_up
 
     def run(self) -> End:
         address = os.path.join(self._job.folder, f"rank-{self._job.rank}")
+        tick_s = _WATCHING_TICK_S if self._printed and self._session.state.uses_folder else _TICK_S
         with self._selector, handover.offer(address) as listener, self._start(address) as process:
             self._selector.register(listener, selectors.EVENT_READ, lambda: self._lend(listener))
-            for number, pipe in ((1, process.stdout), (2, process.stderr)):
+            for stream, pipe in ((1, process.stdout), (2, process.stderr)):
                 assert pipe is not None
-                self._watch_output(pipe.fileno(), number)
+                self._output.watch(pipe.fileno(), stream)
             try:
                 while process.poll() is None:
-                    self._attend(_TICK_S)
+                    self._attend(tick_s)
+                    self._follow()
                     self._hurry(process)
                 deadline = time.monotonic() + _LEAVING_S  # its children may go on writing
                 while self._attend(0) and time.monotonic() < deadline:
-                    pass
+                    self._follow()
+                self._follow()
             finally:
                 process.kill()
         return dataclasses.replace(self._judge(process.returncode), peak_gpu_bytes=self._peak_gpu_bytes)
 
     def _start(self, address: str) -> subprocess.Popen[bytes]:
-        words, env = program_environment.resolve(self._job, arguments.build(self._job))
+        built = arguments.build(self._job)
+        if self._leader:
+            self._leader.rehearse("command", built)
+        words, env = program_environment.resolve(self._job, built)
+        env |= device_pin.environment(self._job)
         env[ADDRESS_VARIABLE] = address
         try:
             return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
@@ -87,28 +102,22 @@ class _Program:
             key.data()
         return bool(ready)
 
-    def _watch_output(self, descriptor: int, number: int) -> None:
-        def read() -> None:
-            data = os.read(descriptor, 1 << 16)
-            if not data:
-                self._selector.unregister(descriptor)
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.write(number, rest) :]
-            if number == 2:
-                self._errors = (self._errors + data)[-4000:]
-            if self._job.patterns:
-                *lines, partial = (self._partial[number] + (data or b"\n")).split(b"\n")
-                self._partial[number] = partial[-_LONGEST_LINE:]
-                for line in lines:
-                    self._match(line.decode(errors="replace"))
+    def _follow(self) -> None:
+        for warning in device_pin.warnings(self._job):
+            self._session.warn(warning)
+        if self._printed:
+            self._printed.report_lines()
+            self._printed.poll_folder()
+            if not self._session.ending:
+                self._printed.heed_halt()
 
-        self._selector.register(descriptor, selectors.EVENT_READ, read)
-
-    def _match(self, line: str) -> None:
-        if not self._session.ending and (metrics := self._patterns.match(line)):
-            with contextlib.suppress(TrialEnded):
-                self._session.report(metrics, None, False)
+    def _keep_up(self) -> None:
+        assert self._printed is not None
+        if len(self._output.lines) < _MOST_WAITING_LINES:
+            self._attend(_WATCHING_TICK_S / 3)
+        else:
+            time.sleep(_WATCHING_TICK_S / 3)
+        self._printed.poll_folder()
 
     def _lend(self, listener: socket.socket) -> None:
         asker = Channel(listener.accept()[0])
@@ -122,7 +131,10 @@ class _Program:
                 self._session.warn("With `metrics` set, output is read and hpod.report is ignored.")
             job = dataclasses.replace(self._job, progress=self._session.progress)
             files = [self._channel.socket.fileno()] if lent else []
-            asker.send("job", job, lent, self._session.state.uses_folder, files=files)
+            has_reported = job.progress != self._job.progress
+            if lent and self._leader and self._leader.reads is not None and not has_reported:
+                files.append(self._leader.reads)
+            asker.send("job", job, lent, self._session.state.uses_folder, len(files) > 1, files=files)
             if lent:
                 self._borrower = asker
                 self._selector.register(asker.socket, selectors.EVENT_READ, self._take_back)
@@ -135,9 +147,10 @@ class _Program:
         with contextlib.suppress(EOFError):
             if (message := self._borrower.receive(0)) is None:
                 return
-            progress, ending, failure, self._peak_gpu_bytes = message[1:]
+            progress, ending, failure, self._peak_gpu_bytes, *cut_short = message[1:]
             self._session.progress = codec.structure(Progress, progress)
             self._session.ending = ending and codec.structure(End, ending)
+            self._session.was_cut_short = any(cut_short)
             self._failure = failure and codec.structure(End, failure)
         self._selector.unregister(self._borrower.socket)
         self._borrower.close()
@@ -145,45 +158,53 @@ class _Program:
 
     def _hurry(self, process: subprocess.Popen[bytes]) -> None:
         """End a program that goes on after its trial has ended."""
-        session = self._session
-        if self._job.patterns and isinstance(session, Leader) and not session.ending:
-            session.listen()
-            if session.halt and session.halt.outcome is Outcome.CANCELLED:
-                session.ending = session.halt
-        if not session.ending:
+        if not (ending := self._session.ending):
             return
         now = time.monotonic()
-        if self._told_at is None:
-            # One that completed may be writing its last files. One that was read from knows of no end.
-            polite = session.ending.outcome is Outcome.COMPLETED or not self._job.patterns
-            self._told_at = now if polite else now - _LEAVING_S
-        if now - self._told_at >= 2 * _LEAVING_S:
-            process.kill()
-        elif now - self._told_at >= _LEAVING_S and not self._terminated:
-            self._terminated = True
+        self._told_at = self._told_at or now
+        if self._terminated_at is not None:
+            if now - self._terminated_at >= _LEAVING_S:
+                process.kill()
+            return
+        # One that was told to leave is on its way. So may one be that has met its own goal.
+        is_polite = not self._job.patterns or (ending.outcome is Outcome.COMPLETED and self._job.stop)
+        if is_polite and now - self._told_at < _LEAVING_S:
+            return
+        if not (self._printed and self._printed.is_saving(now - self._told_at)):
+            if self._printed and self._leader and ending.outcome in RESUMABLE:
+                self._leader.saver.save_newest()
+            self._terminated_at = now
             process.send_signal(signal.SIGTERM)
 
     def _judge(self, code: int) -> End:
         session = self._session
         if session.ending:
+            if self._printed and self._leader and self._terminated_at is None and code == 0:
+                self._leader.saver.finish(by_itself=True)
+                if session.ending.outcome in RESUMABLE:
+                    self._leader.saver.save_newest()
             return session.ending
-        if self._signals and not session.over:
+        if self._signals and not (session.over and code == 0):
             time.sleep(0.02)  # where every process is signalled in turn, the program may have been first
             if self._signals.terminated() or code == -signal.SIGTERM:
+                if self._printed and self._leader:
+                    self._leader.saver.save_newest()
                 return TERMINATED
         if code == 0:
-            if isinstance(session, Leader):
-                session.expected.note(session.progress.last)
-            return session.conclude()
+            return self._conclude()
         if self._failure:
             return self._failure
-        errors = self._errors.decode(errors="replace")
+        errors = self._output.errors
         last = next((line.strip() for line in reversed(errors.splitlines()) if line.strip()), "")
-        outcome = (
-            Outcome.OUT_OF_MEMORY
-            if says_out_of_memory(errors)
-            else Outcome.ERROR
-            if code > 0
-            else Outcome.CRASHED
-        )
+        outcome = Outcome.ERROR if code > 0 else Outcome.CRASHED
+        if says_out_of_memory(errors):
+            outcome = Outcome.OUT_OF_MEMORY
         return End(outcome, f"the command {describe_exit(code)}" + (f": {last[:300]}" if last else ""))
+
+    def _conclude(self) -> End:
+        if self._printed:
+            self._printed.check_patterns()
+        elif self._leader:  # the program has reported for itself, and has done all that an end calls for
+            self._leader.expected.note(self._leader.progress.last)
+            return self._leader.completion(self._leader.was_cut_short)
+        return self._session.conclude()

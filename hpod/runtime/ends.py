@@ -33,8 +33,11 @@ class End:
     traceback: str = ""
     peak_gpu_bytes: int | None = None
     warnings: tuple[str, ...] = ()
+    cut_short: bool = False  # hpod ended code that had more to do
+    fatal: bool = False  # no trial of this experiment should follow
 
 
+RESUMABLE = (Outcome.PAUSED, Outcome.PREEMPTED)
 TERMINATED = End(Outcome.PREEMPTED, "it was sent SIGTERM")
 
 

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterator
 
 from hpod.model import codec
+from hpod.model.errors import HpodError
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import end_of, peak_gpu_bytes
 from hpod.runtime.job import Job
@@ -46,7 +47,7 @@ def take(path: str) -> Session | None:
         with _short(path) as address:
             lender.socket.connect(address)
         lender.send("borrow", int(os.environ.get("RANK") or 0))
-        _, described, lent, uses_folder = lender.receive() or []
+        _, described, lent, uses_folder, watches_reads = lender.receive() or []
     except (OSError, EOFError, ValueError):
         return None
     job = codec.structure(Job, described)
@@ -62,13 +63,23 @@ def take(path: str) -> Session | None:
         os.register_at_fork(after_in_child=signals.close)
     session = (Follower if job.rank else Leader)(job, Channel.of(lender.take_files(1)[0]), signals)
     session.state.uses_folder = uses_folder
+    if watches_reads and isinstance(session, Leader):
+        (session.reads,) = lender.take_files(1)
     atexit.register(_give_back, lender, session, os.getpid())
     return session
 
 
 def _give_back(lender: Channel, session: Session, pid: int) -> None:
+    if os.getpid() != pid:
+        return
     error = getattr(sys, "last_value", None)
     with contextlib.suppress(OSError):
-        if os.getpid() == pid:
-            failure = end_of(error) if error else None
-            lender.send("return", session.progress, session.ending, failure, peak_gpu_bytes())
+        if isinstance(session, Leader) and not (error or session.ending):
+            try:
+                session.finish()
+            except HpodError as late:
+                error = late
+        failure = end_of(error) if error else None
+        lender.send(
+            "return", session.progress, session.ending, failure, peak_gpu_bytes(), session.was_cut_short
+        )

@@ -3,35 +3,42 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from hpod.model import codec
 from hpod.model.errors import InputError
 from hpod.model.messages import Halt, Reported
 from hpod.model.names import flatten
+from hpod.model.progress import Progress
 from hpod.model.states import Outcome
+from hpod.runtime import checkpoint_reads, score_checks
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import TERMINATED, End, TrialEnded
-from hpod.runtime.job import Folders, Job
+from hpod.runtime.ends import RESUMABLE, TERMINATED, End, TrialEnded
+from hpod.runtime.job import Job
 from hpod.runtime.metrics import MOST_REPORT_BYTES, Expected, flat_metrics
+from hpod.runtime.overtime import Overtime
+from hpod.runtime.saving import Saver
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.spec.expressions import parse_expression
 
-_SAVING_SHARE = 0.05
 _PATIENT_STEPS = 1000  # in a loop with no other end, for the names that could end it
 _HALTS = {
-    Halt.STOP.value: End(Outcome.STOPPED),
+    Halt.STOP.value: End(Outcome.STOPPED, cut_short=True),
     Halt.PAUSE.value: End(Outcome.PAUSED),
-    Halt.CANCEL.value: End(Outcome.CANCELLED),
-    Halt.DROP.value: End(Outcome.CANCELLED),
+    Halt.CANCEL.value: End(Outcome.CANCELLED, cut_short=True),
+    Halt.DROP.value: End(Outcome.CANCELLED, cut_short=True),
     "drain": End(Outcome.PREEMPTED, "its worker was told to stop"),
 }
-_RESUMABLE = (Outcome.PAUSED, Outcome.PREEMPTED)
+_STARTED_OVER = (
+    "A resumed trial started over, so it is counted from its start. To have it carry on instead, load what "
+    "{folder} holds{flag}."
+)
 
 
 class Leader(Session):
@@ -49,13 +56,28 @@ class Leader(Session):
             | dict.fromkeys(self.objectives, "The objective")
         )
         self.expected.note(self.progress.last)
+        self.saver = Saver(job, channel, self.state, self.warn)
         self.halt: End | None = None
+        #: From `checkpoint_reads.watch`, until the first step shows whether the code has resumed.
+        self.reads: int | None = None
+        #: Keeps up with a program that runs on while a verdict is awaited. It returns after a moment.
+        self.while_waiting: Callable[[], object] | None = None
         self._heard = max(job.heard, self.progress.step)
         self._scored_step = self.progress.step if self.objectives[0] in self.progress.last else -1
-        self._looped = False
-        self._saved_at = time.monotonic()
-        self._save_took_s = 0.0
-        self._saves = 0
+        self._steps_made = 0  # in this attempt
+        self._overtime: Overtime | None = None
+        self._has_result = False  # the function has returned the objective
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings and os.getpid() == self._pid:
+            with self._lock:
+                self._channel.send("warn", text)
+        super().warn(text)
+
+    def rehearse(self, *facts: Any) -> None:
+        """Tell `hpod try`, if that is what runs the trial."""
+        if self.job.rehearsal:
+            self._channel.send("rehearsal", *facts)
 
     def note_state(self) -> None:
         with self._lock:
@@ -66,12 +88,17 @@ class Leader(Session):
             self.warn("A report from a forked child is ignored. Report from the trial's own process.")
             return
         with self._lock:
-            # An attempt may resume from a checkpoint that was taken at the trial's last step.
-            if not self.ending and self.over and not self._looped:
-                self._leave(self._completion())
             if self.ending:
                 raise TrialEnded
-            self._report(flat_metrics(metrics, self.objectives), step, force, returned=False)
+            self._take(flat_metrics(metrics, self.objectives), step, force)
+
+    def report_line(self, metrics: dict[str, Any], step: int | None, at: float, is_unusual: bool) -> None:
+        """What a program printed `at` that time, perhaps in a kind of line that no step has had."""
+        if not self.ending:
+            with contextlib.suppress(TrialEnded):
+                self._take(metrics, step, False, at, is_unusual)
+        elif self.objectives[0] in metrics:
+            self.saver.note_step(None, False, at)
 
     def report_returned(self, value: Any) -> None:
         if not isinstance(value, Mapping):
@@ -82,11 +109,30 @@ class Leader(Session):
                 return  # such as the model, from a function that has reported already
             value = dict(zip(self.objectives, value if several else [value], strict=True))
         with self._lock:
-            self._report(flat_metrics(value, self.objectives), None, force=False, returned=True)
+            metrics = flat_metrics(value, self.objectives)
+            self._release_held()
+            self._has_result = self.objectives[0] in metrics
+            if self._has_result:
+                self._check_start(None)
+            doubt = score_checks.ignored_return(self.job, self.progress, metrics.get(self.objectives[0]))
+            if doubt and not self.progress.fold:
+                self.warn(doubt)
+            self._report_last(metrics)
+
+    def finish(self) -> None:
+        """The training code has ended by itself."""
+        with self._lock:
+            self._release_held()
+            self.saver.finish(by_itself=True)
+            if self.progress.fold and not self._has_result:
+                self.warn(score_checks.folds_without_result(self.job))
+            if doubt := score_checks.lone_step(self.job, self.progress, self._steps_made):
+                self.warn(doubt)
 
     def conclude(self) -> End:
         self.expected.insist()
-        return self._completion()
+        self.finish()
+        return self.completion(self.was_cut_short)
 
     def listen(self, timeout_s: float | None = 0) -> int:
         """Take in what the supervisor has said. Returns the step that a verdict has cleared, if one came."""
@@ -94,26 +140,83 @@ class Leader(Session):
         while message := self._channel.receive(timeout_s):
             if message[0] == "go":
                 cleared = message[1]
-            elif message[0] == "halt" and (self.halt is None or self.halt.outcome in _RESUMABLE):
+            elif message[0] == "halt" and (self.halt is None or self.halt.outcome in RESUMABLE):
                 self.halt = _HALTS[message[1]]
             timeout_s = 0
         return cleared
 
-    def _report(self, metrics: dict[str, Any], step: int | None, force: bool, returned: bool) -> None:
-        progress, holds = self.progress, self.objectives[0] in metrics
-        self.state.training_began()
+    def _take(
+        self,
+        metrics: dict[str, Any],
+        step: int | None,
+        force: bool,
+        printed_at: float | None = None,
+        is_unusual: bool = False,
+    ) -> None:
+        holds = self.objectives[0] in metrics
+        if holds:
+            self._check_start(step)
+            if step == self._scored_step and not self._steps_made:
+                return self._rule(None)  # resumed code has evaluated its checkpoint again
+            if step is not None and step < self._scored_step and self._steps_made and not self.in_loop:
+                self._begin_fold()
+        self._check_overtime()  # an attempt may resume from a checkpoint of the trial's last step
+        if self._overtime:
+            if self._overtime.trains_on(metrics, step, is_unusual):
+                self.saver.note_step(None, False, printed_at)
+                self.saver.finish(by_itself=False)
+                self._leave(self.completion(cut_short=True))
+            if self._overtime.holds_back(metrics, step):
+                if holds:
+                    self._rule(None)
+                return
+        self._report(metrics, step, force, printed_at)
+
+    def _report(
+        self, metrics: dict[str, Any], step: int | None, force: bool, printed_at: float | None
+    ) -> None:
+        holds = self.objectives[0] in metrics
+        scored, advanced, ruled = self._record(metrics, step, is_last=False, printed_at=printed_at)
+        if ruled:
+            self._settle(self.completion(cut_short=True), scored, force)
+        elif holds and self.over:
+            self._settle(None, scored, force, rule=advanced or not self.loops)
+            self._check_overtime()
+        elif holds:
+            self._check_endless()
+            self._settle(self._interruption(), scored, force)
+        else:
+            # In the middle of a step the state is not one to resume from, so a pause waits for its end.
+            # After the last step there is nothing left to stop.
+            endings = (Outcome.CANCELLED,) if self.over else (Outcome.CANCELLED, Outcome.STOPPED)
+            halt = self.halt if self.halt and self.halt.outcome in endings else None
+            self._settle(halt, scored, force, rule=False)
+
+    def _report_last(self, metrics: dict[str, Any]) -> None:
+        """A report after which the code does nothing more."""
+        scored, _, _ = self._record(metrics, None, is_last=True, printed_at=None)
+        self.saver.save(self.progress, best=scored, now=False)
+
+    def _record(
+        self, metrics: dict[str, Any], step: int | None, is_last: bool, printed_at: float | None
+    ) -> tuple[bool, bool, bool]:
+        """Whether it gives the score, whether it made a step, and whether `stop` holds now."""
+        progress = self.progress
+        holds = self.objectives[0] in metrics
+        self.state.note_report(holds)
         if step is None:
-            # After a loop of steps() has run out, or for what is returned after one, there is no next step.
-            settled = (
-                self._looped and not self.in_loop and (self.over or self._scored_step < progress.step > 0)
-            )
+            # For what follows a loop of steps() whose last pass reported nothing, there is no next step.
+            settled = self.loops and not self.in_loop and self._scored_step < progress.step > 0
             step = progress.step + (holds and not settled and not self.over)
         advanced = holds and step > self._scored_step
-        scored = progress.add(step, metrics, self.job.scoring)
+        decisive = is_last and self._has_result and progress.fold > 0
+        scored = progress.add(step, metrics, self.job.scoring, decisive)
         ruled = self._stop is not None and self._stop_holds()
-        final = returned or ruled or (holds and self.over)
-        body = codec.pack(Reported(time.time(), step, progress.reports, metrics, advanced, final))
-        if len(body) > MOST_REPORT_BYTES:
+        final = is_last or ruled or (holds and self.over)
+        report = Reported(
+            time.time(), step, progress.reports, metrics, advanced, final, progress.fold, decisive
+        )
+        if len(body := codec.pack(report)) > MOST_REPORT_BYTES:
             raise InputError(
                 f"A report may take {MOST_REPORT_BYTES >> 20} MiB. Write large results to trial.dir."
             )
@@ -122,33 +225,72 @@ class Leader(Session):
         self.expected.note(metrics)
         if advanced:
             self._scored_step = step
+            self._steps_made += 1
+        if is_last and scored:
+            self.saver.note_result(progress)
+        elif holds and not is_last:
+            self.saver.note_step(progress, scored, printed_at)
         cleared = self.listen()
         while waits and cleared < step and self.halt is None:
-            cleared = self.listen(None)
-        if returned:
-            self._save(best=scored, now=False)
-        elif ruled or (final and not self._looped):
-            self._settle(self._completion(), scored, force)
-        elif final:
-            self._settle(None, scored, force, rule=advanced)
-        elif holds:
-            self._check_endless()
-            self._settle(self._interruption(), scored, force)
+            if self.while_waiting:
+                self.while_waiting()
+            cleared = self.listen(0 if self.while_waiting else None)
+        return scored, advanced, ruled
+
+    def _check_start(self, step: int | None) -> None:
+        """At an attempt's first step, see whether the code has carried on from its checkpoint."""
+        reads, self.reads = self.reads, None
+        if reads is None:
+            return
+        if checkpoint_reads.was_read(reads) and (step is None or step >= self._scored_step):
+            return
+        if self.job.command:
+            flag = ", or give the arguments that make it do so under `resume`"
+            self.warn(_STARTED_OVER.format(folder="{trial.checkpoint_dir}", flag=flag))
         else:
-            # In the middle of a step the state is not one to resume from, so a pause waits for its end.
-            halt = self.halt if self.halt and self.halt.outcome not in _RESUMABLE else None
-            self._settle(halt, scored, force, rule=False)
+            self.warn(_STARTED_OVER.format(folder="trial.checkpoint_dir", flag=""))
+        self.progress = Progress()
+        self._channel.send("started over")
+        self._scored_step = -1
+        self._end_overtime()
+
+    def _check_overtime(self) -> None:
+        """Code with a loop of its own runs on at `max_steps`, since that loop may end there too."""
+        max_steps = self.job.max_steps
+        if max_steps is not None and self._scored_step >= max_steps and not (self._overtime or self.loops):
+            self._overtime = Overtime(self.progress, self.objectives[0])
+            self._channel.send("overtime", True)
+
+    def _end_overtime(self) -> None:
+        if self._overtime:
+            self._overtime = None
+            self._channel.send("overtime", False)
+
+    def _release_held(self) -> None:
+        while self._overtime and self._overtime.held:
+            self._report_last(self._overtime.held.pop(0))
+
+    def _begin_fold(self) -> None:
+        if self.loops > 1:
+            self.warn(
+                f"A loop over steps() carried on where the one before was left. {score_checks.HOW_TO_FOLD}"
+            )
+        super()._begin_fold()
+        self._scored_step = -1
+        self._end_overtime()
 
     def _enter_loop(self) -> None:
-        self._looped = True
+        self._end_overtime()
         if self._stop is not None and self.progress.reports and self._stop_holds():
-            self._leave(self._completion())
+            self._leave(self.completion(cut_short=True))
 
     def _pass_unreported(self, step: int) -> None:
         with self._lock:
             if self.ending:
                 raise TrialEnded
             self.progress.step = step
+            self._steps_made += 1
+            self.saver.note_step(self.progress, False, None)
             self.listen()
             self._check_endless()
             self._settle(None if self.over else self._interruption(), scored=False, force=False)
@@ -168,39 +310,40 @@ class Leader(Session):
         assert self._stop is not None
         return self._stop.holds({**self._constants, "step": self.progress.step, **self.progress.last})
 
-    def _completion(self) -> End:
+    def completion(self, cut_short: bool) -> End:
+        reasons = []
         if self._stop is not None and self._stop_holds():
-            return End(Outcome.COMPLETED, f"{self._stop.text} held at step {self.progress.step}")
-        self.expected.insist()
-        return End(Outcome.COMPLETED, f"it reached max_steps ({self.job.max_steps})" if self.over else "")
+            reasons.append(f"{self._stop.text} held at step {self.progress.step}")
+        else:
+            self.expected.insist()
+            if cut_short:
+                reasons.append(f"hpod cut it short at max_steps ({self.job.max_steps}), where it trained on")
+            elif self.over:
+                reasons.append(f"it reached max_steps ({self.job.max_steps})")
+        if divergence := score_checks.divergence(self.job, self.progress):
+            reasons.append(divergence)
+        return End(Outcome.COMPLETED, "; ".join(reasons), cut_short=cut_short)
 
     def _interruption(self) -> End | None:
         return self.halt or (TERMINATED if self._signals and self._signals.flagged else None)
 
     def _settle(self, end: End | None, scored: bool, force: bool, rule: bool = True) -> None:
         """Save if that is called for, and leave if there is an `end`. `rule`: a step is complete."""
-        interval_s = max(self.job.every_s, self._save_took_s / _SAVING_SHARE if self.job.every_s else 0)
-        due = rule and end is None and not self.over and time.monotonic() - self._saved_at >= interval_s
-        self._save(best=scored, now=force or due or (end is not None and end.outcome in _RESUMABLE))
+        due = rule and end is None and not self.over and self.saver.is_due()
+        now = force or due or (end is not None and end.outcome in RESUMABLE)
+        # A trial resumes in its first fold, so the state of a later one is nothing to resume from.
+        if not self.progress.fold and (rule or scored or now):
+            self.saver.save(self.progress, best=scored, now=now)
         if end:
             self._leave(end)
-        if rule and self.job.ranks:
-            self._channel.send("ruling", self.progress.step, None)
+        if rule:
+            self._rule(None)
+
+    def _rule(self, end: End | None) -> None:
+        if end or self.job.ranks:
+            self._channel.send("ruling", self.progress.step, end)
 
     def _leave(self, end: End) -> None:
         self.ending = end
-        self._channel.send("ruling", self.progress.step, end)
+        self._rule(end)
         raise TrialEnded
-
-    def _save(self, best: bool, now: bool) -> None:
-        """A best state that is not due yet is copied all the same, and the supervisor holds it back."""
-        best = best and self.job.keeps_best
-        if (best or now) and self.state:
-            start = time.monotonic()
-            self._saves += 1
-            folder = Folders(self.job.folder).root / f"save-{os.getpid()}-{self._saves}"
-            self.state.save(folder)
-            self._channel.send("save", folder.name, self.progress, best, now)
-            if now:
-                self._saved_at = time.monotonic()
-                self._save_took_s = self._saved_at - start

@@ -10,10 +10,10 @@ from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime import entry, trainable, trial, workspace
+from hpod.runtime import checkpoint_reads, device_pin, entry, outputs, trainable, trial, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
-from hpod.runtime.job import Job
+from hpod.runtime.job import Folders, Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.session import Follower, Session
 from hpod.runtime.signals import Signals
@@ -29,7 +29,8 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
 
             end = command.run(session, channel, signals)
         else:
-            end = _call(session, signals)
+            with device_pin.guarded(job, session.warn):
+                end = _call(session, signals)
     except BaseException as error:
         if signals is None and (isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit"):
             raise KeyboardInterrupt from None
@@ -44,6 +45,8 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
         trial.set_current(None)
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
         end = dataclasses.replace(end, reason=end.reason + workspace.hint(end.reason, job))
+    if job.resident:  # its next trial may have the directory before the supervisor could look
+        session.warnings += outputs.gather(job, Folders(job.folder).outputs)
     peak = end.peak_gpu_bytes or peak_gpu_bytes()
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
 
@@ -51,6 +54,8 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
 def _call(session: Session, signals: Signals | None) -> End:
     job, handle = session.job, trial.Trial(session)
     trial.set_current(handle)
+    if isinstance(session, Leader) and job.progress.reports:
+        session.reads = checkpoint_reads.watch(Folders(job.folder))
     try:
         target = entry.load(job)
         returned = None

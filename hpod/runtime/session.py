@@ -24,6 +24,9 @@ class Session:
         self.warnings: list[str] = []
         self.ending: End | None = None  # set when the training code has been told to leave
         self.in_loop = False
+        self.loops = 0  # over steps(), in this fold
+        self.was_cut_short = False
+        self._loop_ran_out = False
         self.objectives = [each.name for each in job.scoring.objectives]
 
     @property
@@ -34,6 +37,10 @@ class Session:
         if text not in self.warnings:
             self.warnings.append(text)
             print(f"hpod: {text}", file=sys.stderr)
+
+    def cut_short(self) -> None:
+        """A library's loop was asked to stop at `max_steps`, where it would have trained on."""
+        self.was_cut_short = True
 
     def note_state(self) -> None:
         """The training code has named something to save."""
@@ -50,17 +57,30 @@ class Session:
         return End(Outcome.COMPLETED)
 
     def steps(self) -> Iterator[int]:
-        self.state.restore_random(for_good=True)
+        self.state.reach("steps")
         self.in_loop = True
         try:
+            if self._loop_ran_out:
+                self._begin_fold()
+            self.loops += 1
             self._enter_loop()
             while not self.over:
-                step = self.progress.step + 1
+                progress = self.progress
+                step = progress.step + 1
                 yield step
-                if self.progress.step < step:
+                if (
+                    self.progress is progress and progress.step < step
+                ):  # it is replaced if the code starts over
                     self._pass_unreported(step)
+            self._loop_ran_out = True
         finally:
             self.in_loop = False
+
+    def _begin_fold(self) -> None:
+        self.progress.step = 0
+        self.progress.fold += 1
+        self.loops = 0
+        self._loop_ran_out = False
 
     def _enter_loop(self) -> None:
         pass
@@ -77,8 +97,9 @@ class Follower(Session):
         self._channel = channel
 
     def report(self, metrics: Mapping[Any, Any], step: int | None, force: bool) -> None:
-        self.state.training_began()
-        if self.ending or (self.objectives[0] in flatten(metrics, "/") and not self.over):
+        is_step = self.objectives[0] in flatten(metrics, "/")
+        self.state.note_report(is_step)
+        if self.ending or (is_step and not (self.over and self.loops)):
             self._follow()
 
     def _pass_unreported(self, step: int) -> None:

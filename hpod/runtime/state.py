@@ -4,28 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import json
+import pickle
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hpod.model import archive
 from hpod.model.errors import HpodError, InputError
-from hpod.runtime import adapters, portable, randomness
+from hpod.runtime import adapters, listing, portable, randomness
 from hpod.runtime.job import Folders, Job
 
 FORMAT_VERSION = 1
 _OWN = ".hpod"
 _MANIFEST = f"{_OWN}/manifest.json"
 _RANDOM = f"{_OWN}/random.msgpack"
+_LISTING = f"{_OWN}/listing.msgpack"
+
+#: The calls that may mark the start of training, from the vaguest to the surest.
+_MARKS = ("track", "step", "steps")
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / _MANIFEST).exists():
+        return {"tracked": {}}
+    manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+    if manifest["format"] > FORMAT_VERSION:
+        raise HpodError(f"The checkpoint has format {manifest['format']}. Upgrade hpod on this machine.")
+    return manifest
 
 
 def _tracked_files(folder: Path) -> dict[str, str]:
-    if not (folder / _MANIFEST).exists():
-        return {}
-    manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
-    if manifest["format"] > FORMAT_VERSION:
-        raise HpodError(f"The checkpoint has format {manifest['format']}. Upgrade hpod on this machine.")
-    return {name: Path(file).name for name, file in manifest["tracked"].items()}
+    return {name: Path(file).name for name, file in _manifest(folder)["tracked"].items()}
 
 
 def set_apart(folders: Folders) -> None:
@@ -33,6 +43,18 @@ def set_apart(folders: Folders) -> None:
     folders.tracked.mkdir()
     for name in [*_tracked_files(folders.checkpoint).values(), _OWN]:
         (folders.checkpoint / name).rename(folders.tracked / name)
+    listing.write(listing.take(folders.checkpoint, {}), folders.tracked / _LISTING)
+
+
+def restored_listing(folders: Folders) -> listing.Listing:
+    """The user's files as they were before the training code ran."""
+    path = folders.tracked / _LISTING
+    return listing.read(path) if path.exists() else {}
+
+
+def holds_objects(folders: Folders) -> bool:
+    """Whether the checkpoint that the attempt starts from has tracked objects."""
+    return bool(_tracked_files(folders.tracked))
 
 
 class State:
@@ -41,12 +63,15 @@ class State:
         self._folders = Folders(job.folder)
         self._warn = warn
         self._objects: dict[str, tuple[Any, adapters.Adapter]] = {}
-        self._random_is_restored = False
+        self._mark: str | None = None  # the surest of _MARKS that has come before the first report
+        self._is_training = False
+        self._first_random: dict[str, Any] | None = None  # at the first report
+        self._reports = 0
         self.uses_folder = False
 
-    def __bool__(self) -> bool:
-        """Whether there is anything to save."""
-        return bool(self._objects) or (self.uses_folder and any(self._folders.checkpoint.iterdir()))
+    @property
+    def has_objects(self) -> bool:
+        return bool(self._objects)
 
     def folder(self) -> Path:
         self._folders.checkpoint.mkdir(parents=True, exist_ok=True)
@@ -75,20 +100,41 @@ class State:
                     stack.enter_context(adapters.keeping_hyperparameters(part))
                 adapter.load(value, state)
 
-    def restore_random(self, for_good: bool) -> None:
-        """Until the training begins, more objects may be built, which draws numbers again."""
-        if not self._random_is_restored and self._job.progress.step and not self._job.inherited:
-            path = self._folders.tracked / _RANDOM
-            if path.exists():
-                randomness.restore(portable.read(path))
-        self._random_is_restored |= for_good
+    def reach(self, mark: str) -> None:
+        """Restore the random states, if training began at this call in the attempt that saved them.
 
-    def training_began(self) -> None:
-        self._random_is_restored = True
+        Any earlier, the set-up that follows would draw other numbers than it did, such as another split.
+        """
+        if self._is_training or (mark == "step" and self._mark != "track"):
+            return
+        self._mark = mark
+        self._is_training = mark == "steps"
+        path = self._folders.tracked / _RANDOM
+        if self._job.progress.step and not self._job.inherited and path.exists():
+            manifest = _manifest(self._folders.tracked)
+            if _MARKS.index(mark) >= _MARKS.index(manifest.get("began", "steps")):
+                idle = () if mark == "steps" else manifest.get("idle", ())
+                _restore_random(portable.read(path), idle)
 
-    def save(self, target: Path) -> None:
+    def note_report(self, is_step: bool) -> None:
+        self._is_training = True
+        self._reports += is_step
+        if self._reports == 1 and is_step and self._mark in ("track", "step"):
+            self._first_random = randomness.capture()
+
+    def _idle_generators(self, states: dict[str, Any]) -> list[str]:
+        """Those that only the set-up draws from. It does so again after a resume, and must get the same."""
+        if self._first_random is None or self._reports < 2:
+            return list(_manifest(self._folders.tracked).get("idle", ()))
+        first = self._first_random
+        return [name for name in first if pickle.dumps(first[name]) == pickle.dumps(states.get(name))]
+
+    def save(self, target: Path, copy_file: Callable[[Path, Path], object] = shutil.copy2) -> None:
         try:
-            self._write(target)
+            self._write(target, copy_file)
+        except FileNotFoundError:  # the program has moved a file meanwhile
+            shutil.rmtree(target, ignore_errors=True)
+            raise
         except (OSError, RuntimeError) as error:
             shutil.rmtree(target, ignore_errors=True)
             # torch wraps a failed write in a RuntimeError.
@@ -100,20 +146,28 @@ class State:
                 "one is kept. Free some space, or set HPOD_SCRATCH on the worker to a larger disk."
             ) from None
 
-    def _write(self, target: Path) -> None:
+    def _write(self, target: Path, copy_file: Callable[[Path, Path], object]) -> None:
         (target / _OWN).mkdir(parents=True)
-        portable.write(randomness.capture(), target / _OWN, "random")
+        states = randomness.capture()
+        portable.write(states, target / _OWN, "random")
         files = {
             name: portable.write(adapter.save(value), target, name)
             for name, (value, adapter) in self._objects.items()
         }
-        (target / _MANIFEST).write_text(
-            json.dumps({"format": FORMAT_VERSION, "tracked": files}), encoding="utf-8"
-        )
+        manifest = {
+            "format": FORMAT_VERSION,
+            "tracked": files,
+            "began": self._mark or "steps",
+            "idle": self._idle_generators(states),
+        }
+        (target / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
         if self.uses_folder:
             for name in [*files.values(), _OWN]:
                 if (self._folders.checkpoint / name).exists():
                     raise InputError(f"{name} in trial.checkpoint_dir has a name that hpod needs. Rename it.")
-            shutil.copytree(
-                self._folders.checkpoint, target, dirs_exist_ok=True, ignore_dangling_symlinks=True
-            )
+            archive.copy_folder(self._folders.checkpoint, target, copy_file)
+
+
+def _restore_random(saved: dict[str, Any], idle: Collection[str]) -> None:
+    now = randomness.capture()
+    randomness.restore({name: now[name] if name in idle and name in now else saved[name] for name in saved})

@@ -43,6 +43,7 @@ class Trial:
     @property
     def step(self) -> int:
         """The last step that is complete: 0 at first, or the checkpoint's after a resume."""
+        self._session.state.reach("step")
         return self._session.progress.step
 
     @property
@@ -84,9 +85,7 @@ class Trial:
         """Restore these objects now, if there is a checkpoint, and save them from here on."""
         self._session.state.track(objects, self.device)
         self._session.note_state()
-        # Where a loop over steps() follows, the set-up before it must draw what it drew the first time.
-        if "steps" not in sys._getframe(1).f_code.co_names:
-            self._session.state.restore_random(for_good=False)
+        self._session.state.reach("track")
 
     def steps(self) -> Iterator[int]:
         """The steps still to do, up to `max_steps`, or without end if that is not set."""
@@ -125,7 +124,7 @@ class Trial:
         return Folders(self._job.folder or self._scratch.name)
 
     def __repr__(self) -> str:
-        return f"Trial(number={self.number}, attempt={self.attempt}, step={self.step})"
+        return f"Trial(number={self.number}, attempt={self.attempt}, step={self._session.progress.step})"
 
 
 _current: Trial | None = None

@@ -202,8 +202,8 @@ class _Copy:
                 if document.get("kind") == "saved":
                     self._blobs.add(codec.decode(Saved, document.get("body", b"")).checkpoint.blob.id)
                 elif document.get("kind") == "ended":
-                    files = codec.decode(Ended, document.get("body", b"")).files
-                    self._blobs.update([files.id] if files else [])
+                    ended = codec.decode(Ended, document.get("body", b""))
+                    self._blobs.update(each.id for each in (ended.files, ended.outputs) if each)
             yield document
 
     def _work(self) -> Iterator[Document]:

@@ -41,6 +41,7 @@ def _queryable(trial: Trial) -> Document:
     if len(own) == 1 and trial.feasible and not trial.discarded and trial.state is not TrialState.FAILED:
         (name, score), means = next(iter(own.items())), trial.spread.means if trial.spread else own
         confirmed = trial.confirming and trial.spread is not None
+        fields |= {"handicap": trial.handicap} if trial.handicap else {}
         fields |= {"confirmed": confirmed, "mean": means.get(name, score), "score": score}
     return fields
 
@@ -148,7 +149,7 @@ class Journal:
     def leading_numbers(self, experiment: str, maximize: bool, limit: int) -> list[int]:
         """The best trials of a single objective. The server scans for them: an index would tax each write."""
         way = -1 if maximize else 1
-        order = [("confirmed", -1), ("mean", way), ("score", way), ("_id", 1)]
+        order = [("handicap", 1), ("confirmed", -1), ("mean", way), ("score", way), ("_id", 1)]
         return self._numbers(under(experiment) | {"score": {"$exists": True}}, order, limit)
 
     def _numbers(self, query: Document, order: list[tuple[str, int]], limit: int) -> list[int]:

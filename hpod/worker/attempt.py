@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -17,10 +18,11 @@ from typing import Any
 from hpod.devices.placement import Layout, Placement, process_count
 from hpod.model import archive, codec
 from hpod.model.errors import HpodError
-from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Work
+from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
 from hpod.model.progress import Progress
 from hpod.model.states import FAILURES, Outcome
 from hpod.model.units import format_duration
+from hpod.runtime import outputs
 from hpod.runtime.ends import End
 from hpod.runtime.job import Folders, Job
 from hpod.store.keys import key
@@ -42,8 +44,9 @@ DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
 _QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
+_MOST_WARNINGS = 10
 _DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
-_CANCELLED = End(Outcome.CANCELLED)
+_CANCELLED = End(Outcome.CANCELLED, cut_short=True)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Attempt:
         self._uploads = itertools.count()
         self._sequence = 0
         self._warnings: list[str] = []
+        self._told: set[str] = set()  # the trial's warnings that were posted as they came
+        self._job: Job | None = None
         self._processes: Processes | None = None
         self._execution: Execution | None = None
         self._halt: Halt | None = None
@@ -136,6 +141,10 @@ class Attempt:
             await site.spool.acknowledged()
         ranks = process_count(self.placement, settings.resources) if site.launcher.isolates else 1
         code = await jobs.prepare(site.contact, site.scratch, self._version, self.work, self._folders)
+        if self.work.outputs:
+            await site.contact.transfer(
+                site.contact.store.blobs.extract, self.work.outputs, self._folders.outputs
+            )
         recipe = self._version.recipe(max(1, self.placement.threads // ranks))
         reuse: Hashable | None = None
         if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
@@ -154,7 +163,9 @@ class Attempt:
             site.launcher.release(processes, reuse)
 
     async def _watch(self, processes: Processes, each_job: list[Job]) -> tuple[End, Usage]:
-        self._execution = execution = Execution(processes, self._hear)
+        self._execution = execution = Execution(processes, self._hear, self._version.settings.grace_s)
+        self._output.on_output = execution.note_activity
+        self._job = each_job[0]
         if (timeout_s := self._version.settings.timeout_s) and self._site.launcher.isolates:
             execution.kill(
                 End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(timeout_s)}"), timeout_s
@@ -182,6 +193,15 @@ class Attempt:
             self._saves.add(Save(folder, codec.structure(Progress, progress), bool(best)), now)
         elif message[0] == "stateful":
             self._stateful = True
+        elif message[0] == "warn":
+            self._tell(str(message[1]))
+        elif message[0] == "started over":
+            remove(self._folders.outputs)
+
+    def _tell(self, warning: str) -> None:
+        if warning not in self._told and len(self._told) < _MOST_WARNINGS:
+            self._told.add(warning)
+            self._post(Warned(warning))
 
     def _judged(self, end: End) -> End:
         if end.outcome is not Outcome.PREEMPTED or self._draining:
@@ -195,15 +215,31 @@ class Attempt:
         self._post_start()
         counts = self._halt is not Halt.DROP
         last = await self._saves.finish(wanted=counts)
-        files = await self._keep_files() if counts else None
+        files = kept_outputs = None
+        if counts:
+            files = await self._keep(self._folders.files, "files", "trial.dir")
+            kept_outputs = await self._keep_outputs(end)
         await self._output.sent()
         failed = end.outcome in FAILURES
         for saved in last:
             self._post(saved)
-        warnings = (*end.warnings, *self._warnings)
-        errors = self._output.errors if failed else ""
+        for warning in end.warnings:
+            self._tell(warning)
         self._post(
-            Ended(ended, end.outcome, end.reason, end.traceback, errors, usage, self.shared, files, warnings)
+            Ended(
+                time=ended,
+                outcome=end.outcome,
+                reason=end.reason,
+                traceback=end.traceback,
+                stderr=self._output.errors if failed else "",
+                usage=usage,
+                shared=self.shared,
+                files=files,
+                warnings=tuple(self._warnings),
+                outputs=kept_outputs,
+                cut_short=end.cut_short,
+                fatal=end.fatal,
+            )
         )
         reason = f": {end.reason}" if end.reason else ""
         if failed or not self.served.claims or time.monotonic() - self.began > _QUICK_S:
@@ -212,13 +248,22 @@ class Attempt:
             await self._site.contact.call(remove, self._folders.root)
         await self._site.spool.acknowledged()
 
-    async def _keep_files(self) -> Blob | None:
+    async def _keep(self, folder: Path, name: str, spoken: str) -> Blob | None:
         try:
-            if os.path.isdir(self._folders.files) and any(self._folders.files.iterdir()):
-                return await self._upload(self._folders.files, "files")
+            if os.path.isdir(folder) and any(folder.iterdir()):
+                return await self._upload(folder, name)
         except (HpodError, OSError) as error:
-            self._warn(f"The files in trial.dir could not be stored: {error}")
+            self._warn(f"The files in {spoken} could not be stored: {error}")
         return None
+
+    async def _keep_outputs(self, end: End) -> Blob | None:
+        if (job := self._job) is None or end.outcome in FAILURES:
+            return None
+        if not job.resident:
+            with contextlib.suppress(OSError):
+                for warning in await self._site.contact.call(outputs.gather, job, self._folders.outputs):
+                    self._tell(warning)
+        return await self._keep(self._folders.outputs, "outputs", "the working directory")
 
     async def _upload(self, folder: Path, name: str) -> Blob:
         blob_id = key(self.id, f"{name}.{next(self._uploads)}")
@@ -228,7 +273,7 @@ class Attempt:
         )
 
     def _warn(self, text: str) -> None:
-        if text not in self._warnings and len(self._warnings) < 10:
+        if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.append(text)
             self._output.add(f"hpod: {text}\n".encode(errors="replace"))
             log.warning("%s trial %d: %s", self.served.record.name, self.work.trial, text)

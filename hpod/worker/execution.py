@@ -13,6 +13,7 @@ from hpod.model import codec
 from hpod.model.exits import describe_exit
 from hpod.model.messages import Usage
 from hpod.model.states import Outcome
+from hpod.model.units import format_duration
 from hpod.runtime.ends import TERMINATED, End
 from hpod.runtime.job import Job
 from hpod.worker.launcher import Processes
@@ -20,13 +21,17 @@ from hpod.worker.launcher import Processes
 _EXIT_S = 10.0  # for a process that has said how it ended
 _RANKS_S = 60.0  # for the other ranks after that
 _LEAVING_S = 600.0  # for training code that was told to leave, and may be exporting a model
+_KILL_S = 3.0  # after SIGTERM
 _OWN_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)  # a timeout is not its own
 
 
 class Execution:
-    """`heard` gets the reports and saves of rank 0."""
+    """`heard` gets the reports, saves and warnings of rank 0."""
 
-    def __init__(self, processes: Processes, heard: Callable[[list[Any]], None]) -> None:
+    def __init__(self, processes: Processes, heard: Callable[[list[Any]], None], grace_s: float) -> None:
+        self._grace_s = grace_s
+        self._silence: asyncio.TimerHandle | None = None  # runs while the code is past max_steps
+        self._active_at = 0.0
         self._processes = processes
         self._heard = heard
         self._loop = asyncio.get_running_loop()
@@ -51,11 +56,16 @@ class Execution:
         try:
             await self._done.wait()
         finally:
-            for timer in self._timers:
+            for timer in filter(None, (*self._timers, self._silence)):
                 timer.cancel()
         assert self._end is not None
         usage = Usage(self._cpu_seconds, self._memory_bytes or None, self._gpu_bytes or None)
-        return dataclasses.replace(self._end, warnings=tuple(dict.fromkeys(self._warnings))), usage
+        return dataclasses.replace(
+            self._end, warnings=tuple(dict.fromkeys([*self._warnings, *self._end.warnings]))
+        ), usage
+
+    def note_activity(self) -> None:
+        self._active_at = self._loop.time()
 
     def tell(self, *message: Any) -> None:
         self._processes.links[0].offer(*message)
@@ -67,12 +77,15 @@ class Execution:
         if after_s:
             self._timers.append(self._loop.call_later(after_s, self.kill, end, 0, number))
             return
+        if self._silence and end.outcome is Outcome.TIMEOUT:  # its score stands
+            end = End(Outcome.STOPPED, f"hpod cut it short after max_steps: {end.reason}", cut_short=True)
         self._end = self._end or self._ruled or end
         self._killed = True
         self._processes.signal(number)
 
     def _hear(self, rank: int, message: list[Any]) -> None:
         kind = message[0]
+        self.note_activity()
         if kind == "end":
             self._ended(rank, codec.structure(End, message[1]), message[2])
         elif kind == "exited":
@@ -87,8 +100,26 @@ class Execution:
             if message[2] is not None and self._ruled is None:
                 self._ruled = codec.structure(End, message[2])
                 self.kill(self._ruled, _LEAVING_S)
+        elif kind == "overtime":
+            if self._silence:
+                self._silence.cancel()
+            self._silence = self._loop.call_later(self._grace_s, self._check_silence) if message[1] else None
         elif rank == 0:
             self._heard(message)
+
+    def _check_silence(self) -> None:
+        if (left_s := self._active_at + self._grace_s - self._loop.time()) > 0:
+            self._silence = self._loop.call_later(left_s, self._check_silence)
+            return
+        grace = format_duration(self._grace_s)
+        reason = f"hpod cut it short: after max_steps it was silent for its grace of {grace}"
+        warning = (
+            f"A trial was silent for {grace} after max_steps and was ended, so what it does after training "
+            "may be missing or half written. Raise `grace`, or have its loop end at max_steps."
+        )
+        end = End(Outcome.STOPPED, reason, warnings=(warning,), cut_short=True)
+        self.kill(end, 0, signal.SIGTERM)
+        self.kill(end, _KILL_S)
 
     def _relay(self, ruling: list[Any]) -> None:
         for link in self._processes.links[1:]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+from collections.abc import Callable
 
 from hpod.model.errors import HpodError
 from hpod.store.logs import LogPiece
@@ -26,6 +27,7 @@ class Output:
         self._size = 0
         self._sender: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
+        self.on_output: Callable[[], None] = lambda: None
 
     @property
     def errors(self) -> str:
@@ -74,6 +76,7 @@ class Output:
             return False
         if data:
             self.add(data, self._readers[reader])
+            self.on_output()
         else:
             self._forget(reader)
         return bool(data)

@@ -1,0 +1,58 @@
+"""What a reader must know before trusting a trial's score or its weights."""
+
+from __future__ import annotations
+
+from hpod.model.progress import finite
+from hpod.model.states import TrialState
+from hpod.model.trial import Trial
+from hpod.spec.settings import Settings
+
+
+def of_trial(trial: Trial, settings: Settings) -> list[str]:
+    caveats = (_of_end(trial), _of_divergence(trial, settings), of_weights(trial))
+    return [each for each in caveats if each]
+
+
+def of_weights(trial: Trial) -> str | None:
+    """Of what `checkpoint` gives."""
+    progress = trial.progress
+    if progress.score_step is None:
+        return None
+    score = f"the score is from step {progress.score_step}"
+    if progress.fold and (trial.best or trial.outputs):
+        return (
+            f"The weights of trial {trial.number} are those of one fold, and the score is not theirs alone."
+        )
+    if trial.best:
+        step = trial.best.progress.step
+        if step == progress.score_step:
+            return None
+        when = ", at the end of its run" if trial.state.ended and step == progress.step else ""
+        return f"The weights of trial {trial.number} were saved at step {step}{when}, but {score}."
+    if trial.outputs is None or (progress.step == progress.score_step and not trial.cut_short):
+        return None
+    when = "when hpod ended it, in or after" if trial.cut_short else "at the end of its run, after"
+    return (
+        f"The files of trial {trial.number} are as it left them {when} step {progress.step}, and {score}. A "
+        "program that saves into its checkpoint folder has the weights of the scoring step kept."
+    )
+
+
+def _of_end(trial: Trial) -> str | None:
+    if not trial.state.ended:
+        return (
+            f"Trial {trial.number} is {trial.state}, so its score may change."
+            if trial.progress.scores
+            else None
+        )
+    if trial.cut_short or trial.state in (TrialState.STOPPED, TrialState.CANCELLED):
+        return f"Trial {trial.number} did not run to the end of its code: {trial.reason}."
+    return None
+
+
+def _of_divergence(trial: Trial, settings: Settings) -> str | None:
+    name = settings.objectives[0].name
+    last = trial.progress.last.get(name)
+    if last is None or finite(last) is not None:
+        return None
+    return f"Trial {trial.number} diverged: its last {name} was {last}."

@@ -1,0 +1,98 @@
+"""Reporting and saving for a program that only prints, and so never waits for hpod."""
+
+from __future__ import annotations
+
+import collections
+import time
+from pathlib import Path
+
+from hpod.model.errors import InputError
+from hpod.model.states import Outcome
+from hpod.runtime import listing
+from hpod.runtime.ends import RESUMABLE
+from hpod.runtime.leader import Leader
+from hpod.runtime.line_reader import LineReader
+from hpod.runtime.program_output import Line
+
+_POLL_S = 0.015
+_POLLING_SHARE = 0.05
+_QUIET_S = 0.2  # between the files of one save
+_SAVE_BEGINS_S = 1.0  # after its line, or a quarter of a step if that is longer
+_SAVE_ENDS_S = 20.0
+
+
+class PrintedMetrics:
+    def __init__(self, leader: Leader, lines: collections.deque[Line]) -> None:
+        self._leader = leader
+        self._lines = lines
+        self._reader = LineReader(leader.job.patterns, leader.objectives[0], leader.warn)
+        self._next_poll = 0.0
+        self._step_at = time.time()
+        self._step_s = 0.0
+        self._busy_at = 0.0
+        self._has_saved_newest = False
+
+    def report_lines(self) -> None:
+        leader = self._leader
+        while self._lines:
+            line = self._lines.popleft()
+            try:
+                reading = self._reader.read(line.text, line.stream, leader.over or bool(leader.ending))
+            except InputError:
+                if leader.ending:
+                    continue
+                raise
+            if reading is None:
+                continue
+            if not leader.ending:
+                leader.rehearse("line", line.text, reading.metrics)
+                if leader.objectives[0] in reading.metrics:
+                    self._step_s = line.time - self._step_at
+                    self._step_at = line.time
+            leader.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
+
+    def poll_folder(self) -> None:
+        # Until the first step shows whether the program has read its checkpoint, nobody else may.
+        if time.monotonic() >= self._next_poll and self._leader.reads is None:
+            folder = self._leader.saver.folder
+            self._leader.saver.poll()
+            listing_s = folder.listing_s if folder else 0.0
+            self._next_poll = time.monotonic() + max(_POLL_S, listing_s / _POLLING_SHARE)
+
+    def heed_halt(self) -> None:
+        leader = self._leader
+        leader.listen()
+        if leader.halt and leader.halt.outcome is Outcome.CANCELLED:
+            leader.ending = leader.halt
+        elif leader.halt and leader.halt.outcome in RESUMABLE and not self._has_saved_newest:
+            # Its worker may not be able to wait for the next step.
+            self._has_saved_newest = True
+            leader.saver.save_newest()
+
+    def is_saving(self, ended_s: float) -> bool:
+        """Whether to hold off ending a program whose trial ended so long ago, so that its files are whole."""
+        now = time.time()
+        since_step_s = now - self._step_at
+        self._busy_at = self._busy_at or now
+        folder = self._leader.saver.folder
+        is_expected = since_step_s < max(_SAVE_BEGINS_S, self._step_s / 4) and folder and folder.awaits_save()
+        is_changing = folder and folder.is_changing
+        if (
+            is_expected
+            or is_changing
+            or listing.being_written(Path(self._leader.job.folder), by_children=True)
+        ):
+            self._busy_at = now
+        return now - self._busy_at < _QUIET_S and ended_s < _SAVE_ENDS_S
+
+    def check_patterns(self) -> None:
+        """The program has ended by itself."""
+        leader = self._leader
+        if leader.job.progress.reports:  # it has resumed, and may have printed the rest before
+            return
+        misses = self._reader.misses()
+        for name in leader.objectives:
+            if name in misses:
+                raise InputError(misses[name])
+        for text in self._reader.misses(masked=True).values():
+            leader.warn(text)

@@ -1,0 +1,98 @@
+"""Which step a program's own save belongs to.
+
+A save that comes between two reports holds the weights of the first if the program reports and then saves,
+and those of the second if it saves and then reports. Steps are named here by their index among the reports.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import statistics
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+_NEAR_S = 0.05  # how late a printed line may be read
+_TOO_CLOSE_S = 0.01  # of lines that come faster, nobody can say which a save went with
+_TELLING_S = 0.25
+_TELLING_RATIO = 3
+
+
+@dataclass(frozen=True)
+class Span:
+    """When a save was written."""
+
+    began: float
+    ended: float
+
+
+@dataclass
+class Timeline:
+    printed: bool  # the reports are lines of output, for which the program does not wait
+    times: list[float] = field(default_factory=list)
+    improved: list[bool] = field(default_factory=list)
+    is_prompt: bool = False  # most saves come at the same moment as a line, and so go with it in either order
+
+    def owner(self, span: Span, saves_first: bool) -> int:
+        """-1 for a save from before the first step, and one past the last for a step that is not reported."""
+        following = self._following(span)
+        around = [index for index in (following - 1, following) if 0 <= index < len(self.times)]
+        if around and (self.is_prompt or self._is_beside(span)):
+            return min(around, key=lambda index: abs(self.times[index] - span.ended))
+        return following if saves_first else following - 1
+
+    def is_distinct(self, index: int) -> bool:
+        return not self.printed or self._spacing(index) >= _TOO_CLOSE_S
+
+    def saves_first(self, spans: Sequence[Span], is_over: bool) -> tuple[bool, bool]:
+        """The order, and whether the evidence is clear."""
+        if not self.times or not spans:
+            return True, False
+        self.is_prompt = 2 * sum(map(self._is_beside, spans)) > len(spans) > 1
+        if self.is_prompt:
+            return False, True
+        fitting = [each for each in (True, False) if self._is_regular(spans, each, is_over)]
+        if len(fitting) == 1:
+            return fitting[0], True
+        if (by_time := self._by_time(spans)) is not None:
+            return by_time, True
+        # `report` is documented to come last in a step. Printing programs mostly save afterwards.
+        return not self.printed or self._following(spans[0]) == 0, False
+
+    def _following(self, span: Span) -> int:
+        return bisect.bisect(self.times, (span.began + span.ended) / 2)
+
+    def _spacing(self, index: int) -> float:
+        near = self.times[max(0, index - 1) : index + 2]
+        return min((later - earlier for earlier, later in itertools.pairwise(near)), default=1.0)
+
+    def _is_beside(self, span: Span) -> bool:
+        following = self._following(span)
+        for index in (
+            range(max(0, following - 1), min(following + 1, len(self.times))) if self.printed else ()
+        ):
+            reach = min(_NEAR_S, self._spacing(index) / 4)
+            if self.times[index] - reach <= span.began and span.ended <= self.times[index] + reach:
+                return True
+        return False
+
+    def _is_regular(self, spans: Sequence[Span], saves_first: bool, is_over: bool) -> bool:
+        """Whether in this order it saved at every step, or at every new best and no other."""
+        steps = len(self.times)
+        saved = {self.owner(each, saves_first) for each in spans}
+        if not is_over:  # the saves around the newest report may be yet to come, or to be reported
+            steps -= not saves_first
+            saved = {each for each in saved if each < steps}
+        usual: tuple[Collection[int], ...] = (range(steps), [i for i in range(steps) if self.improved[i]])
+        return bool(saved) and any(saved == set(each) for each in usual)
+
+    def _by_time(self, spans: Sequence[Span]) -> bool | None:
+        """The training lies on the longer side of a save."""
+        inner = [(each, index) for each in spans if 0 < (index := self._following(each)) < len(self.times)]
+        if not inner:
+            return None
+        before = statistics.median(span.began - self.times[index - 1] for span, index in inner)
+        after = statistics.median(self.times[index] - span.ended for span, index in inner)
+        if max(before, after) < max(_TELLING_S, _TELLING_RATIO * min(before, after)):
+            return None
+        return before > after

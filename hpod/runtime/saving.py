@@ -1,0 +1,126 @@
+"""When an attempt saves, and handing the saves to its supervisor."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hpod.model import archive
+from hpod.model.progress import Progress
+from hpod.runtime.channel import Channel
+from hpod.runtime.checkpoint_folder import CheckpointFolder, Choice, link_or_copy
+from hpod.runtime.job import Folders, Job
+from hpod.runtime.state import State
+
+_SAVING_SHARE = 0.05
+_LATE_FILES = (
+    "The files in trial.checkpoint_dir are written after the report, so each checkpoint has those of the "
+    "step before its tracked objects. Write them before calling report."
+)
+_ORDER_IN_DOUBT = (
+    "hpod cannot tell whether the program saves before or after it prints a step's objective, so a "
+    "checkpoint may be one step off. Make the print the last thing before, or the first after, the save."
+)
+
+
+class Saver:
+    """Tracked objects are saved at a report. The code's own folder is copied after each of its saves."""
+
+    def __init__(self, job: Job, channel: Channel, state: State, warn: Callable[[str], None]) -> None:
+        self._job = job
+        self._channel = channel
+        self._state = state
+        self._warn = warn
+        self._folder: CheckpointFolder | None = None
+        self._sent_best: Choice | None = None
+        self._sent_latest: Choice | None = None
+        self._saved_at = time.monotonic()
+        self._save_took_s = 0.0
+        self._saves = 0
+
+    @property
+    def folder(self) -> CheckpointFolder | None:
+        if self._folder is None and self._state.uses_folder:
+            self._folder = CheckpointFolder(Folders(self._job.folder), self._state, bool(self._job.patterns))
+        return self._folder
+
+    def is_due(self) -> bool:
+        every_s = self._job.every_s
+        interval_s = max(every_s, self._save_took_s / _SAVING_SHARE if every_s else 0)
+        return time.monotonic() - self._saved_at >= interval_s
+
+    def note_step(self, progress: Progress | None, scored: bool, printed_at: float | None) -> None:
+        """`progress` is None for a step that does not count."""
+        if folder := self.folder:
+            if printed_at is None:
+                folder.look()
+            folder.note_step(printed_at or time.time(), progress, scored)
+            if self._state.has_objects and folder.saves_after_reports:
+                self._warn(_LATE_FILES)
+
+    def note_result(self, progress: Progress) -> None:
+        if folder := self.folder:
+            folder.note_result(progress)
+
+    def save(self, progress: Progress, best: bool, now: bool) -> None:
+        """A best state that is not due yet is copied all the same, and the supervisor holds it back."""
+        start = time.monotonic()
+        best = best and self._job.keeps_best
+        if not self._state.has_objects:
+            now = self._offer_folder(now, is_settled=not self._job.patterns)
+        elif best or now:
+            target = self._new_folder()
+            self._state.save(target)
+            self._channel.send("save", target.name, progress, best, now)
+        if now:
+            self._saved_at = time.monotonic()
+            self._save_took_s = self._saved_at - start
+
+    def poll(self) -> None:
+        if (folder := self.folder) and folder.poll():
+            self._offer_folder(now=False, is_settled=False)
+
+    def save_newest(self) -> None:
+        """Store the program's last whole save, since it is about to be ended."""
+        if folder := self.folder:
+            self._offer_folder(now=True, is_settled=not folder.is_changing)
+
+    def finish(self, by_itself: bool) -> None:
+        """The training code has ended."""
+        if (folder := self.folder) and not self._state.has_objects:
+            folder.close(by_itself)
+            if by_itself and folder.wants_copy() and self._job.keeps_best:
+                folder.copy()
+            self._offer_folder(now=False, is_settled=True)
+            if by_itself and folder.is_in_doubt():
+                self._warn(_ORDER_IN_DOUBT)
+
+    def _offer_folder(self, now: bool, is_settled: bool) -> bool:
+        """True if a checkpoint to resume from was sent."""
+        if (folder := self.folder) is None:
+            return False
+        if not self._job.patterns and (now or (self._job.keeps_best and folder.wants_copy())):
+            folder.copy()
+        best = folder.best() if self._job.keeps_best else None
+        latest = folder.latest(is_settled) if now else None
+        if latest == self._sent_latest:
+            latest = None
+        if best and best not in (self._sent_best, latest):
+            self._send(best, best=True, now=False)
+        if latest:
+            self._send(latest, best=latest == best, now=True)
+        self._sent_best = best or self._sent_best
+        self._sent_latest = latest or self._sent_latest
+        return latest is not None
+
+    def _send(self, choice: Choice, best: bool, now: bool) -> None:
+        assert choice.version.copy is not None
+        target = self._new_folder()
+        archive.copy_folder(choice.version.copy, target, link_or_copy)
+        self._channel.send("save", target.name, choice.progress, best, now)
+
+    def _new_folder(self) -> Path:
+        self._saves += 1
+        return Folders(self._job.folder).root / f"save-{os.getpid()}-{self._saves}"
