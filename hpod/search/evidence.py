@@ -42,6 +42,7 @@ class Evidence:
         self._losses = np.empty((0, len(problem.objectives)))  # NaN: the trial says nothing
         self._units: dict[int, Array | None] = {}  # encoded when first needed; None: outside the space
         self._pending: set[int] = set()
+        self._first_at: dict[tuple[int, float], int] = {}  # by rung and loss: the first row that stood there
 
     def update(self, trials: Sequence[TrialView]) -> None:
         self._trials = [*self._problem.warm_start, *trials]
@@ -50,12 +51,18 @@ class Evidence:
         for row, trial in self._changes.since(self._trials):
             self._units.pop(row, None)
             (self._pending.discard if trial.state.ended else self._pending.add)(row)
+            for standing in trial.rungs.items():
+                self._first_at.setdefault(standing, row)
             # An unfinished score is comparable only where a scheduler has cut others short too.
-            comparable = trial.state.ended or trial.rungs
+            comparable = trial.state.ended or (trial.rungs and not self._is_on_plateau(row, trial))
             if trial.discarded or not (is_bad(trial) or (has_score(trial) and comparable)):
                 self._losses[row] = math.nan
             else:
                 self._losses[row] = math.inf if is_bad(trial) else trial.losses
+
+    def _is_on_plateau(self, row: int, trial: TrialView) -> bool:
+        """Its score so far is just what another trial had there, so it owes nothing to its parameters."""
+        return self._first_at.get((max(trial.rungs), trial.loss), row) != row
 
     def _encoded(self, row: int) -> Array | None:
         if row not in self._units:

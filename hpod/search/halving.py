@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from hpod.model.plugins import Decision, Problem, Result, Scheduler, TrialView
 from hpod.model.units import count
 from hpod.search import options
-from hpod.search.rungs import Standings, ladder, list_steps, stop
+from hpod.search.rungs import Standings, ladder, list_steps, place_in, stop
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1), however few there are
 
@@ -60,8 +60,7 @@ class RungScheduler(Scheduler):
             return None
         field, loss = self._brackets[bracket].field(trial, result.rung), trial.rungs[result.rung]
         places = self._places(len(field))
-        # A tie goes to those who came first, or trials that never learn would all run in full.
-        place = bisect.bisect_right(field, loss)
+        place = place_in(field, loss)
         if place <= places:
             return None
         return stop(self.problem, result.rung, loss, field[places - 1], f"place {place} of {len(field)}")

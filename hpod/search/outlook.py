@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from hpod.model.plugins import Decision, Problem, Result, Scheduler, TrialView
 from hpod.model.states import TrialState
-from hpod.search.rungs import Standings, ladder, list_steps, show, stop
+from hpod.search.rungs import Standings, is_tie, ladder, list_steps, place_in, show, stop
 
 _FEW_TRIALS = 100
 _MOST_PLACES = 16
 _STEPS_PER_DOUBT = 3
+_PLATEAU = 0.05  # of what is still to be gained after a rung
 # As shares of max_steps. An earlier step tells too little, and a later stop saves too little.
 _FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
 
@@ -71,9 +72,11 @@ class Outlook(Scheduler):
             return None
         leader = min((*self._best_ended, *self._live.values()), key=_order, default=None)
         field, loss = self._standings.field(trial, rung), trial.rungs[rung]
-        # A tie goes to those who came first, or trials that never learn would all run in full.
-        place, places = bisect.bisect_right(field, loss), self._places(len(field), rung)
+        place = place_in(field, loss)
+        places = self._places(len(field), rung)
         if leader is not None and leader.number == trial.number:
+            return None
+        if leader is not None and _is_on_plateau(loss, field, leader, rung):
             return None
         if (
             leader is not None
@@ -124,6 +127,16 @@ class Outlook(Scheduler):
             return loss
         pace = max(0.0, trial.rungs[before] - loss) / math.log(rung / before)
         return loss - pace * math.log(self._end / rung)
+
+
+def _is_on_plateau(loss: float, field: Sequence[float], leader: TrialView, rung: int) -> bool:
+    """The leader stood just there, or all that has happened up to the rung is nothing to what came after."""
+    if is_tie(loss, leader.rungs.get(rung, leader.loss)):
+        return True
+    # Most curves are close at their first rung. It takes the leader's second to show that they stay so.
+    start = [leader.rungs[each] for each in sorted(leader.rungs)[:2]]
+    seen = [loss, field[0], field[len(field) // 2], *start]
+    return max(seen) - min(seen) < _PLATEAU * (min(seen) - leader.loss)
 
 
 def _order(trial: TrialView) -> tuple[float, int]:

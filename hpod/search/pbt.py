@@ -11,7 +11,7 @@ from hpod.model.errors import InputError, did_you_mean
 from hpod.model.plugins import Decision, Problem, Result, Resume, Scheduler, TrialView
 from hpod.model.units import count
 from hpod.search import options
-from hpod.search.rungs import list_steps, show
+from hpod.search.rungs import is_tie, list_steps, show
 from hpod.search.sampling import generator
 from hpod.spec.places import SettingError
 from hpod.spec.priors import Choices, Prior
@@ -133,7 +133,7 @@ class Pbt(Scheduler):
         parents = [
             each
             for each in order[:size]
-            if number in order[-size:] and field[each] < field[number] and self._has_checkpoint(each)
+            if number in order[-size:] and _beats(field[each], field[number]) and self._has_checkpoint(each)
         ]
         if not parents:
             return Resume(number, f"goes on unchanged from step {step}")
@@ -170,3 +170,7 @@ class Pbt(Scheduler):
             return prior.at(min(max(prior.index(value) + rng.choice((-1, 1)), 0), prior.size - 1))
         shift = max(_SHIFT, 1 / prior.size if prior.size else 0)
         return prior.from_unit(prior.to_unit(value) + rng.choice((-shift, shift)))
+
+
+def _beats(loss: float, other: float) -> bool:
+    return loss < other and not is_tie(loss, other)

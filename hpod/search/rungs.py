@@ -11,6 +11,7 @@ from hpod.model.plugins import Decision, Problem, TrialView
 
 _ENDLESS = 10**12
 _SHOWN = 14
+_ROUNDING = 1e-6  # relative: a few last digits of a float32
 
 
 def ladder(problem: Problem, factor: float) -> list[int]:
@@ -37,6 +38,18 @@ def show(problem: Problem, loss: float) -> str:
 def stop(problem: Problem, rung: int, loss: float, threshold: float, detail: str) -> Decision:
     found = f"at rung {rung} its {problem.objectives[0].name} was {show(problem, loss)}"
     return Decision("stop", f"{found} and the threshold {show(problem, threshold)} ({detail})")
+
+
+def is_tie(loss: float, other: float) -> bool:
+    """Whether they differ by no more than rounding. Trials that have diverged do not tie."""
+    return math.isfinite(loss) and math.isclose(loss, other, rel_tol=_ROUNDING)
+
+
+def place_in(field: Sequence[float], loss: float) -> int:
+    """Counted from 1. Trials that tie share the best of their places, since nothing tells them apart."""
+    if not math.isfinite(loss):
+        return len(field)
+    return bisect.bisect_left(field, loss - abs(loss) * _ROUNDING) + 1
 
 
 class Standings:
