@@ -17,6 +17,7 @@ from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
 # The module of each command, in the order of --help.
 _COMMANDS = {
     **dict.fromkeys(("init", "check", "import"), "files"),
+    "try": "rehearse",
     **dict.fromkeys(("run", "submit", "wait"), "submit"),
     "status": "status",
     "dashboard": "dashboard",

@@ -21,7 +21,6 @@ from hpod.model.errors import HpodError
 from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
 from hpod.model.progress import Progress
 from hpod.model.states import FAILURES, Outcome
-from hpod.model.units import format_duration
 from hpod.runtime import outputs
 from hpod.runtime.ends import End
 from hpod.runtime.job import Folders, Job
@@ -167,9 +166,7 @@ class Attempt:
         self._output.on_output = execution.note_activity
         self._job = each_job[0]
         if (timeout_s := self._version.settings.timeout_s) and self._site.launcher.isolates:
-            execution.kill(
-                End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(timeout_s)}"), timeout_s
-            )
+            execution.time_out(timeout_s)
         try:
             return await execution.run(each_job, self._output.open())
         finally:

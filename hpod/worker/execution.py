@@ -70,6 +70,9 @@ class Execution:
     def tell(self, *message: Any) -> None:
         self._processes.links[0].offer(*message)
 
+    def time_out(self, after_s: float) -> None:
+        self.kill(End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(after_s)}"), after_s)
+
     def kill(self, end: End, after_s: float = 0, number: int = signal.SIGKILL) -> None:
         """`end` is the outcome, unless the attempt has one of its own by then."""
         if self._done.is_set():
