@@ -12,6 +12,7 @@ from hpod.model.names import build_config
 from hpod.model.units import count, format_duration, format_size
 from hpod.search import catalogue
 from hpod.spec.command import PATHS, build_command
+from hpod.spec.command_checks import left_out_booleans
 from hpod.spec.settings import Settings
 
 _SAMPLE_DRAWS = 1000
@@ -26,6 +27,7 @@ def plan(project: Project) -> dict[str, str]:
     lines = {
         "run": settings.run,
         "command": settings.command and _sample_command(settings),
+        "booleans": _left_out(settings),
         "objective": _objective(settings),
         "budget": _budget(settings),
         "each trial": _limits(settings),
@@ -47,7 +49,20 @@ def _sample_command(settings: Settings) -> str:
     draws = (settings.space.sample(rng) for _ in range(_SAMPLE_DRAWS))
     params = next(filter(settings.allows, draws), None) or settings.space.sample(rng)
     paths = {name: f"<{name}>" for name in PATHS}
-    return shlex.join(build_command(settings.command or (), build_config(settings.config, params), paths))
+    config = build_config(settings.config, params)
+    return shlex.join(build_command(settings.command or (), config, paths, settings.booleans))
+
+
+def _left_out(settings: Settings) -> str:
+    left_out = left_out_booleans(settings)
+    lines = [
+        f"{word} passes nothing for {', '.join(names)}, so the program's default must be {word}"
+        for value, word in ((False, "false"), (True, "true"))
+        if (names := [name for name, each in left_out.items() if each is value])
+    ]
+    if lines and settings.booleans is None:
+        lines.append("if it is not, set booleans: --{name}/--no-{name}, or booleans: True/False")
+    return "\n".join(lines)
 
 
 def _objective(settings: Settings) -> str:

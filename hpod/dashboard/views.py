@@ -25,6 +25,7 @@ from hpod.dashboard.ledger import Ledger
 from hpod.dashboard.reasons import reasons
 from hpod.dashboard.rows import cell
 from hpod.model.errors import HpodError
+from hpod.model.kinds import as_json
 from hpod.model.states import ExperimentState
 from hpod.results import ranking
 from hpod.results.formats import strict
@@ -223,7 +224,7 @@ def _attempts(ledger: Ledger) -> list[Data]:
 
 def _config_text(trial: TrialResult) -> str:
     """Written here, since a browser would turn 1.0 into 1 and round a long integer."""
-    return json.dumps(trial.config, indent=2, ensure_ascii=False)
+    return json.dumps(as_json(trial.config), indent=2, ensure_ascii=False)
 
 
 def _short(value: Any) -> float | str:

@@ -13,6 +13,7 @@ from typing import Any
 from hpod.engine.inputs import SearchOver, Suggestion
 from hpod.model import codec
 from hpod.model.experiment import Memory, Precedent, Round
+from hpod.model.kinds import as_json
 from hpod.model.messages import Event
 from hpod.model.plugins import Finished, Problem, Result, Searcher, TrialView
 from hpod.model.progress import Objective, finite
@@ -21,7 +22,9 @@ from hpod.model.units import count
 from hpod.model.values import plain
 from hpod.search import catalogue
 from hpod.search.sampling import acceptable
+from hpod.spec.priors import Choices, Prior
 from hpod.spec.settings import Settings
+from hpod.spec.values import identity
 
 _ASKS = 20
 _DRAWS = 20_000
@@ -186,8 +189,11 @@ class Proposer:
         space = self._settings.space
         if not isinstance(answer, Mapping):
             raise TypeError(f"suggest returned {answer!r}; return a dict, None or Searcher.FINISHED")
-        flat = {name: plain(value) for name, value in _flat_params(answer, set(space.names))}
-        params = {name: space[name].prior.coerce(value) for name, value in space.active(flat).items()}
+        flat = {
+            name: _as_offered(value, space[name].prior) if name in space else value
+            for name, value in _flat_params(answer, set(space.names))
+        }
+        params = space.active(flat)
         if flat.keys() - set(space.names) or not space.contains(params):
             raise ValueError(f"suggest returned {flat}, which is not a point of the space {space.to_dict()}")
         return params
@@ -211,13 +217,22 @@ class Proposer:
         return SearchOver(f"{tried} meets the constraints ({constraints}); loosen them", failed=not point)
 
 
+def _as_offered(value: Any, prior: Prior) -> Any:
+    """A searcher may answer with NumPy's values, or with a list for a tuple."""
+    if isinstance(prior, Choices) and prior.contains(value):
+        return prior.coerce(value)
+    return prior.coerce(plain(as_json(value)))
+
+
 def _untried(initial: Sequence[dict[str, Any]], history: Sequence[TrialView]) -> list[dict[str, Any]]:
     """Each trial accounts for at most one of the configurations to try first."""
     left = list(initial)
     for trial in history if left else ():
-        for given in left:
-            if all(trial.params.get(name, value) == value for name, value in given.items()):
-                left.remove(given)
+        for index, given in enumerate(left):
+            if all(
+                identity(trial.params.get(name, value)) == identity(value) for name, value in given.items()
+            ):
+                del left[index]
                 break
     return left
 

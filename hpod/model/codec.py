@@ -12,9 +12,14 @@ from typing import Any, TypeVar
 
 import msgpack
 
+from hpod.model.kinds import KINDS, KINDS_BY_NAME, SCALARS
+
 T = TypeVar("T")
 _Reader = Callable[[Any], Any]
 _BIG_INTEGER = 1
+_KIND = 2
+# The fields of records that hold users' choices and constants. Elsewhere a tuple travels as a list.
+_GIVEN_FIELDS = ("params", "config", "settings")
 _packers: list[Any] = []
 
 
@@ -42,16 +47,38 @@ def fields_of(record: object) -> dict[str, Any]:
 
 def _as_plain(value: object) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
-        return fields_of(value)
+        fields = fields_of(value)
+        for name in _GIVEN_FIELDS:
+            if name in fields:
+                fields = {**fields, name: _with_tuples(fields[name])}
+        return fields
+    if kind := KINDS.get(type(value)):
+        return msgpack.ExtType(_KIND, pack([kind.name, _with_tuples(kind.parts(value))]))
     if isinstance(value, int):
         return msgpack.ExtType(_BIG_INTEGER, hex(value).encode())
     raise TypeError(f"a {type(value).__name__} cannot be stored")
 
 
+def _with_tuples(value: Any) -> Any:
+    """msgpack would take a tuple for a list, without asking `_as_plain`."""
+    if type(value) in SCALARS:
+        return value
+    if isinstance(value, dict):
+        return {_with_tuples(key): _with_tuples(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_tuples(each) for each in value]
+    return _as_plain(value) if type(value) is tuple else value
+
+
 def _from_extension(code: int, data: bytes) -> object:
-    if code != _BIG_INTEGER:
+    if code == _BIG_INTEGER:
+        return int(data, 16)
+    if code != _KIND:
         raise MalformedError(f"unknown extension type {code}")
-    return int(data, 16)
+    name, parts = unpack(data)
+    if name not in KINDS_BY_NAME:
+        raise MalformedError(f"unknown kind of value {name}")
+    return KINDS_BY_NAME[name].build(parts)
 
 
 _UNPACKING = {"strict_map_key": False, "unicode_errors": "surrogatepass", "ext_hook": _from_extension}
@@ -60,7 +87,7 @@ _UNPACKING = {"strict_map_key": False, "unicode_errors": "surrogatepass", "ext_h
 def unpack(data: bytes) -> Any:
     try:
         return msgpack.unpackb(data, **_UNPACKING)
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise MalformedError(f"not msgpack: {error or type(error).__name__}") from None
 
 

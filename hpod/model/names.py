@@ -6,6 +6,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+ABSENT = object()
+
 
 def flatten(nested: Mapping[Any, Any], separator: str) -> dict[str, Any]:
     flat: dict[str, Any] = {}
@@ -26,8 +28,23 @@ def nest(flat: Mapping[str, Any], separator: str) -> dict[str, Any]:
         level = nested
         while len(parts) > 1 and name[: -len(separator.join(parts[1:])) - 1] not in flat:
             level = level.setdefault(parts.pop(0), {})
-        level[separator.join(parts)] = copy.deepcopy(value) if isinstance(value, (dict, list)) else value
+        level[separator.join(parts)] = (
+            copy.deepcopy(value) if isinstance(value, (dict, list, tuple)) else value
+        )
     return nested
+
+
+def find(config: Mapping[Any, Any], name: str) -> Any:
+    """The value or the group under a dotted name, or `ABSENT`."""
+    for key, value in config.items():
+        if str(key) == name:
+            return value
+    for key, value in config.items():
+        if isinstance(value, Mapping) and name.startswith(f"{key}."):
+            found = find(value, name.removeprefix(f"{key}."))
+            if found is not ABSENT:
+                return found
+    return ABSENT
 
 
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

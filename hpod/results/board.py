@@ -17,6 +17,7 @@ import struct
 from collections.abc import Mapping
 from typing import IO, Any
 
+from hpod.model.kinds import as_json
 from hpod.model.progress import finite
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
@@ -70,6 +71,7 @@ class EventFile:
 
 def _value(value: Any) -> bytes:
     """A google.protobuf.Value. The table shows only numbers, text and booleans."""
+    value = as_json(value)
     if isinstance(value, bool):
         return _integer(4, value)
     if (number := finite(value)) is not None:

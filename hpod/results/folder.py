@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from hpod.model import codec
 from hpod.model.errors import HpodError, HpodWarning, InputError
-from hpod.model.names import flatten
+from hpod.model.names import ABSENT, find
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.results import layout
@@ -25,7 +24,7 @@ def read_overview(root: Path) -> Overview:
     try:
         data = json.loads(file.read_text(encoding="utf-8"))
         version = int(data["format"])
-        overview = codec.structure(Overview, data) if version <= layout.FORMAT else None
+        overview = layout.decode_overview(data) if version <= layout.FORMAT else None
     except (ValueError, TypeError, KeyError):
         raise InputError(f"{file} is damaged. Run `hpod export` again.") from None
     if overview is None:
@@ -63,9 +62,11 @@ class FolderSource:
         try:
             config = json.loads((layout.trial_folder(self._root, number) / layout.PARAMS).read_bytes())
             trial.params = {
-                name: value for name, value in flatten(config, ".").items() if name in settings.space
+                each.name: each.prior.coerce(value)
+                for each in settings.space.parameters
+                if (value := find(config, each.name)) is not ABSENT
             }
-        except (OSError, ValueError, AttributeError):
+        except (OSError, ValueError, TypeError, AttributeError):
             trial.discarded = True  # a score without its parameters must not be best
         for report in self.reports(trial):
             trial.progress.add(report.step, report.metrics, settings.scoring)

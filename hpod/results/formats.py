@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from hpod.model.errors import InputError, import_extra
+from hpod.model.kinds import KINDS, as_json
 
 _SUFFIXES = (".csv", ".json", ".jsonl", ".parquet", ".pkl", ".pickle")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -21,7 +22,8 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def cell(value: Any) -> Any:
     """A value for a CSV file. Text that a spreadsheet would run as a formula gets a quote in front."""
-    if isinstance(value, (list, tuple, dict)):
+    value = as_json(value)
+    if isinstance(value, (list, dict)):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return f"'{value}"
@@ -30,6 +32,8 @@ def cell(value: Any) -> Any:
 
 def strict(value: Any) -> Any:
     """With null for the numbers that JSON lacks."""
+    if kind := KINDS.get(type(value)):
+        value = kind.shown(value)
     if isinstance(value, Mapping):
         return {str(name): strict(each) for name, each in value.items()}
     if isinstance(value, (list, tuple)):
@@ -108,5 +112,5 @@ def _write_parquet(path: Path, rows: Sequence[Mapping[str, Any]], columns: Seque
 
     names = [name.encode(errors="backslashreplace").decode() for name in columns]
     parquet.write_table(
-        arrow.table([array([row.get(name) for row in rows]) for name in columns], names), path
+        arrow.table([array([as_json(row.get(name)) for row in rows]) for name in columns], names), path
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import dataclasses
 import datetime
 import json
 from collections.abc import Iterable, Iterator
@@ -9,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from hpod.model import codec
+from hpod.model.kinds import as_json, is_json
 from hpod.model.messages import Checkpoint
 from hpod.model.names import flatten, nest
 from hpod.model.trial import Trial, tag
-from hpod.results.source import Report
+from hpod.results.source import Overview, Report
 
 FORMAT = 1
 OVERVIEW, TABLE = "experiment.json", "trials.csv"
@@ -27,6 +30,7 @@ AUTOMATIC = (
     *("hostname", "pid"),
 )
 _RESERVED = ("config", "hpod")
+_EXACT = "exact"
 
 
 def trial_folder(root: Path, number: int) -> Path:
@@ -38,13 +42,39 @@ def checkpoint_name(checkpoint: Checkpoint) -> str:
     return f"{CHECKPOINT_PREFIX}{checkpoint.progress.step:06d}"
 
 
-def encode(record: object) -> str:
-    return json.dumps(record, default=codec.fields_of)
+def encode(trial: Trial) -> str:
+    given = [trial.params, *(each.params for each in trial.schedule)]
+    if is_json(given):
+        return json.dumps(trial, default=codec.fields_of)
+    return json.dumps(_with_exact_copy(trial))
+
+
+def encode_overview(overview: Overview, unroll: bool | None) -> str:
+    exact = is_json([each.settings for each in overview.editions])
+    fields = dataclasses.asdict(overview) if exact else _with_exact_copy(overview)
+    return json.dumps({"format": FORMAT, **fields, "unroll": unroll}, indent=1)
+
+
+def _with_exact_copy(record: Any) -> dict[str, Any]:
+    """JSON has no tuples, paths or numbers as keys. It stays readable, and hpod reads the copy."""
+    fields = dataclasses.asdict(record)
+    # A copy leaves behind whatever the record has cached.
+    packed = codec.pack(dataclasses.replace(record))
+    return {**as_json(fields), _EXACT: base64.b64encode(packed).decode()}
+
+
+def decode_overview(data: dict[str, Any]) -> Overview:
+    """Raises ValueError or TypeError for anything else."""
+    if _EXACT in data:
+        return codec.decode(Overview, base64.b64decode(data[_EXACT]))
+    return codec.structure(Overview, data)
 
 
 def decode_trial(text: str) -> Trial:
     """Raises ValueError for anything else."""
     data = json.loads(text)
+    if isinstance(data, dict) and isinstance(data.get(_EXACT), str):
+        return codec.decode(Trial, base64.b64decode(data[_EXACT]))
     if not isinstance(data, dict) or not isinstance(data.get("rungs"), dict):
         raise ValueError("not a trial")
     return codec.structure(Trial, data | {"rungs": {int(step): loss for step, loss in data["rungs"].items()}})

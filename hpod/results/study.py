@@ -10,6 +10,7 @@ from typing import Any
 
 import optuna
 
+from hpod.model.kinds import SCALARS, as_json
 from hpod.model.progress import finite
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
@@ -86,8 +87,8 @@ class _Axis:
         listed = [*(prior.values if isinstance(prior, Choices) else ()), *values]
         choices = list({identity(each): each for each in listed}.values())
         # Optuna takes only scalars as choices, and cannot tell 1 from True.
-        self._as_json = any(isinstance(c, (list, dict)) for c in choices) or len(set(choices)) < len(choices)
-        self.distribution = kinds.CategoricalDistribution([self.convert(each) for each in choices])
+        self._as_json = any(type(each) not in SCALARS for each in choices) or len(set(choices)) < len(choices)
+        self.distribution = kinds.CategoricalDistribution(list(dict.fromkeys(map(self.convert, choices))))
 
     def convert(self, value: Any) -> Any:
-        return json.dumps(value) if self._as_json else value
+        return json.dumps(as_json(value)) if self._as_json else value

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from hpod.model.kinds import as_json
 from hpod.model.trial import Trial
 from hpod.results import board, layout
 from hpod.results.formats import cell, open_text, replacing
@@ -30,6 +31,7 @@ class HistoryFiles:
         self, trial: Trial, config: dict[str, Any], reports: Callable[[Report | None], Iterable[Report]]
     ) -> None:
         """`reports` gives those after one that it gave before, or else all."""
+        config = as_json(config)
         # `last` has every metric that was ever reported, so the header is known before the first row.
         columns = list(dict.fromkeys([*trial.progress.last, *layout.AUTOMATIC, *[_ELEMENT] * self._unroll]))
         restarts = [each.ticket for each in trial.attempts]

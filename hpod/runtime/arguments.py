@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 
+from hpod.model.kinds import as_json
 from hpod.runtime.job import Folders, Job
 from hpod.spec.command import build_command
 
@@ -15,7 +16,9 @@ def build(job: Job) -> list[str]:
     config_file = folders.root / f"config-{job.rank}.json"
     # YAML 1.1 readers, which scripts often use on it, take 1e-05 for text but 1.0e-05 for a number.
     text = re.sub(
-        r'("(?:\\.|[^"\\])*")|(?<![\d.])(\d+)(?=e[-+])', _with_point, json.dumps(job.config, indent=1)
+        r'("(?:\\.|[^"\\])*")|(?<![\d.])(\d+)(?=e[-+])',
+        _with_point,
+        json.dumps(as_json(job.config), indent=1),
     )
     config_file.write_text(text, encoding="utf-8")
     folders.files.mkdir(exist_ok=True)
@@ -26,7 +29,7 @@ def build(job: Job) -> list[str]:
     }
     values = {name: str(value) for name, value in (paths | {"trial.seed": job.seed}).items()}
     resume = job.resume if folders.tracked.exists() else ()
-    return build_command((*job.command, *resume), job.config, values)
+    return build_command((*job.command, *resume), job.config, values, job.booleans)
 
 
 def _with_point(match: re.Match[str]) -> str:

@@ -27,7 +27,7 @@ class _Axis:
         self.centres: Array | None = None
         self.unordered = False
         if isinstance(prior, Choices):
-            numeric = all(map(is_number, prior.values))
+            numeric = all(is_number(each) and each == each for each in prior.values)
             self.unordered = not numeric and prior.size > 2
             self._order = sorted(range(prior.size), key=lambda each: prior.values[each] if numeric else each)
             self.centres = (np.arange(prior.size) + 0.5) / prior.size

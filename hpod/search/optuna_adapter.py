@@ -17,6 +17,7 @@ from hpod.search.history import Changes, fitting, has_score, is_bad
 from hpod.search.optuna_space import OptunaSpace
 from hpod.search.sampling import generator
 from hpod.spec.places import SettingError
+from hpod.spec.values import identity
 
 _Lesson = tuple[dict[str, Any], tuple[float, ...]]
 
@@ -79,7 +80,9 @@ class OptunaSearcher(Searcher):
             self._rebuild(number, trials)
             return
         for trial in changed:
-            if trial.number in self._asked and self._asked[trial.number][1] != trial.params:
+            if trial.number in self._asked and identity(self._asked[trial.number][1]) != identity(
+                trial.params
+            ):
                 self._refuse(trial.number)
             if trial.state.ended and trial.number not in self._told:
                 lesson = self._told[trial.number] = self._lesson(trial)

@@ -21,7 +21,10 @@ class _Axis:
 def _axis(prior: Prior) -> _Axis:
     """Samplers see real values wherever Optuna can express the prior, since their options may name some."""
     if isinstance(prior, Choices):
-        simple = all(isinstance(each, (str, int, float, type(None))) for each in prior.values)
+        # NaN equals nothing, so Optuna would not find it among its choices.
+        simple = all(
+            isinstance(each, (str, int, float, type(None))) and each == each for each in prior.values
+        )
         if simple and len(set(prior.values)) == prior.size:  # to Optuna, True and 1 are one choice
             return _Axis("categorical", {"choices": prior.values})
         return _Axis("categorical", {"choices": tuple(range(prior.size))}, prior.index, prior.at)

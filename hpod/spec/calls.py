@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from hpod.model.errors import InputError
-from hpod.spec.limits import MAX_NESTING
+from hpod.model.kinds import KINDS_BY_NAME
+from hpod.spec.limits import MAX_NESTING, MAX_VALUES
 from hpod.spec.values import QUOTED, brief, read_word, refuse_lookalikes, unquote
 
 # A colon is part of a bare word (12:00:00, pkg:Class) unless a space or a bracket follows it.
 _BARE = r"""[^\s,=:()\[\]{}"'](?:[^,=:()\[\]{}"']|:(?![\s\[{("']))*"""
 _TOKEN = re.compile(rf"(?P<text>{QUOTED})|(?P<word>{_BARE})|(?P<sign>\S)")
 _CLOSING = {"[": "]", "(": ")", "{": "}"}
+_KIND_ADVICE = {"range": "Use uniform(a, b, discrete=True), which includes b, or list the numbers."}
 
 
 def parse_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
     """The name, the positional values and the keyword values."""
     return _Parser(text).call()
+
+
+def parse_value(text: str) -> Any:
+    """One value, written as it would be inside a prior."""
+    return _Parser(text).value()
 
 
 class _Parser:
@@ -45,6 +53,12 @@ class _Parser:
             self._fail("nothing more")
         return name, positional, keywords
 
+    def value(self) -> Any:
+        value = self._value(0)
+        if self._tokens[-1][0] != "end":
+            self._fail("nothing more")
+        return value
+
     def _fail(self, expected: str) -> NoReturn:
         raise InputError(
             f"expected {expected} in {brief(self._text)}, found {self._tokens[-1][1] or 'the end'}. "
@@ -69,8 +83,10 @@ class _Parser:
                 return
 
     def _put(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
-        if isinstance(key, (list, dict)):
-            raise InputError(f"{brief(key)} cannot be a key. Use choices([...], weights=[...]).")
+        try:
+            hash(key)
+        except TypeError:
+            raise InputError(f"{brief(key)} cannot be a key. Use choices([...], weights=[...]).") from None
         if key in mapping:
             raise InputError(f"{key} is given twice in {brief(self._text)}. Remove one.")
         mapping[key] = value
@@ -84,6 +100,8 @@ class _Parser:
         self._tokens.pop()
         if kind == "text":
             return unquote(token)
+        if kind == "word" and token in KINDS_BY_NAME and self._take("("):
+            return self._built(token, depth)
         if kind == "word":
             refuse_lookalikes(token)
             return float(token) if token in ("inf", "-inf") else read_word(token)
@@ -94,6 +112,18 @@ class _Parser:
             key = self._key(depth + 1)
             self._put(mapping, key, self._value(depth + 1))
         return mapping
+
+    def _built(self, name: str, depth: int) -> Any:
+        """Such as `tuple([1, 2])`, after its opening bracket."""
+        arguments = [self._value(depth + 1) for _ in self._items(")")]
+        expected = str if name.endswith("Path") else list
+        if len(arguments) == 1 and isinstance(arguments[0], expected):
+            with contextlib.suppress(TypeError, ValueError, OverflowError):
+                value = KINDS_BY_NAME[name].build(arguments[0])
+                if not isinstance(value, range) or len(value) <= MAX_VALUES:
+                    return value
+        advice = _KIND_ADVICE.get(name, 'Write values like tuple([1, 2]) or Path("data").')
+        raise InputError(f"{name} cannot be read in {brief(self._text)}. {advice}")
 
     def _key(self, depth: int) -> Any:
         kind, token = self._tokens[-1]

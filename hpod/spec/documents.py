@@ -28,6 +28,7 @@ _PUNCTUATION, _STAND_INS = ",[]{}:#", "".join(map(chr, range(0xFDD0, 0xFDD7)))
 _HIDE, _SHOW = str.maketrans(_PUNCTUATION, _STAND_INS), str.maketrans(_STAND_INS, _PUNCTUATION)
 _CALL = re.compile(r"(?:^|[:-] +|[\[,] *)[A-Za-z_][\w.]* ?\(")
 _BRACKET = re.compile(rf"{QUOTED}|[()\"']")
+_INSIDE_VALUE = re.compile(r"config\.|space\..*\[|initial(\[\d+\])?\.")
 _TAG = "tag:yaml.org,2002:"
 _TAGS: dict[str, Callable[[str], Any]] = {f"{_TAG}str": str, f"{_TAG}int": int, f"{_TAG}float": float}
 _UNTAGGED = (None, *(_TAG + name for name in ("map", "seq", "bool", "null")))
@@ -52,9 +53,11 @@ def read_document(
     return value, Places(str(path), builder.lines)
 
 
-def read_value(text: str, key: str, verbatim: Collection[str] = ()) -> Any:
+def read_value(
+    text: str, key: str, verbatim: Collection[str] = (), read_bare: Callable[[str], Any] = read_word
+) -> Any:
     """One YAML value, as if it stood under the dotted `key`."""
-    return _Builder(verbatim, read_word).yaml(text, key)
+    return _Builder(verbatim, read_bare).yaml(text, key)
 
 
 def _read_text(path: Path) -> str:
@@ -230,6 +233,13 @@ class _Builder:
         value = self._read_bare(text)
         return text if verbatim and value is not None else value
 
+    def _name(self, event: Any, parent: str) -> Any:
+        """A key is text or a whole number, except inside a choice or a constant, where it is any value."""
+        name = self._scalar(event, parent, False)
+        if isinstance(name, str):
+            return str(name)
+        return name if type(name) is int or _INSIDE_VALUE.match(parent) else event.value
+
     def _mapping(self, parent: str, depth: int) -> dict[Any, Any]:
         mapping: dict[Any, Any] = {}
         merged: dict[Any, Any] = {}
@@ -237,8 +247,7 @@ class _Builder:
         for event in self._until_end():
             if not isinstance(event, events.ScalarEvent):
                 self._fail(event, parent, "a key must be a word. If this value is text, quote it.")
-            name = self._scalar(event, parent, False)
-            name = name if type(name) in (str, int) else event.value
+            name = self._name(event, parent)
             key = f"{parent}.{name}" if parent else str(name)
             if name == "<<" and not event.style:
                 value = self._node(next(self._events), parent, depth + 1)

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hpod.model.errors import InputError
+from hpod.model.kinds import KINDS, as_json
+from hpod.spec.arithmetic import calculate, is_same_but_for_rounding
 from hpod.spec.limits import MAX_EXPRESSION_CHARACTERS, MAX_NESTING
 from hpod.spec.values import QUOTED, WORDS, brief, is_number, refuse_lookalikes, unquote
 
@@ -80,6 +82,11 @@ def _null(values: Mapping[str, Any]) -> None:
     """The literal. It is told apart from other terms, since only a comparison with it can find a null."""
 
 
+def _comparable(value: Any) -> Any:
+    """A path as text and a duration in seconds, which is how an expression writes them."""
+    return as_json(value) if type(value) in KINDS else value
+
+
 def _unknown(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
@@ -100,13 +107,15 @@ def _combine(truths: Sequence[bool | None], decisive: bool) -> bool | None:
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, (list, tuple)) and isinstance(right, (list, tuple)):
         return len(left) == len(right) and all(map(_same, left, right))
+    if is_number(left) and is_number(right):
+        return bool(left == right) or is_same_but_for_rounding(left, right)
     return isinstance(left, bool) == isinstance(right, bool) and (left == right) is True
 
 
 def _equal(left: Any, right: Any) -> bool | None:
     if _unknown(left) or _unknown(right):
         return None
-    return bool(left == right) if is_number(left) and is_number(right) else _same(left, right)
+    return _same(left, right)
 
 
 def _member(item: Any, group: Any) -> bool | None:
@@ -122,6 +131,8 @@ def _member(item: Any, group: Any) -> bool | None:
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool | None]:
     def order(left: Any, right: Any) -> bool | None:
         numbers = is_number(left) and is_number(right) and not _unknown(left) and not _unknown(right)
+        if numbers and is_same_but_for_rounding(left, right):
+            right = left
         texts = isinstance(left, str) and isinstance(right, str)
         return bool(compare(left, right)) if numbers or texts else None
 
@@ -138,24 +149,6 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool | None]] = {
     "in": _member,
     "not in": lambda item, group: _negate(_member(item, group)),
 }
-_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "**": math.pow,  # in floats, so that 9 ** 9 ** 9 overflows at once
-}
-
-
-def _calculate(sign: str, left: Any, right: Any) -> Any:
-    if not (is_number(left) and is_number(right)):
-        return None
-    try:
-        return _ARITHMETIC[sign](left, right)
-    except (ArithmeticError, ValueError):
-        return None
 
 
 def _comparison(sign: str, left: _Term, right: _Term) -> _Term:
@@ -240,23 +233,23 @@ class _Parser:
         while sign := self._take(*signs):
             rest.append((sign, operand()))
 
-        def calculate(values: Mapping[str, Any]) -> Any:
+        def work_out(values: Mapping[str, Any]) -> Any:
             result = first(values)
             for sign, term in rest:
-                result = _calculate(sign, result, term(values))
+                result = calculate(sign, result, term(values))
             return result
 
-        return calculate if rest else first
+        return work_out if rest else first
 
     def _signed(self) -> _Term:
         if sign := self._take("-", "+"):
             term = self._nested(self._signed)
-            return lambda values: _calculate(sign, 0, term(values))
+            return lambda values: calculate(sign, 0, term(values))
         base = self._atom()
         if not self._take("**"):
             return base
         exponent = self._nested(self._signed)
-        return lambda values: _calculate("**", base(values), exponent(values))
+        return lambda values: calculate("**", base(values), exponent(values))
 
     def _atom(self) -> _Term:
         if opening := self._take("(", "["):
@@ -276,7 +269,7 @@ class _Parser:
         else:
             name = token.strip("`")
             self.names.add(name)
-            return lambda values: values.get(name)
+            return lambda values: _comparable(values.get(name))
         return _null if constant is None else lambda values: constant
 
     def _brackets(self, closing: str) -> _Term:

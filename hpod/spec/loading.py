@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import types
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hpod.model.errors import InputError
-from hpod.spec import checks, classes, functions, schema
+from hpod.spec import checks, classes, command_checks, functions, lookalikes, schema
 from hpod.spec.documents import read_document
 from hpod.spec.overrides import apply_set, parse_set
 from hpod.spec.places import Places, SettingError, at_key
@@ -20,7 +21,7 @@ from hpod.spec.values import brief
 KEYS = schema.KEYS
 # Always text, so that `3.10` or `007` under these keys is kept as it was written.
 _VERBATIM = (
-    *("name", "command", "resume", "env", "pool", "code", "link", "warm_start"),
+    *("name", "command", "resume", "booleans", "env", "pool", "code", "link", "warm_start"),
     *("minimize", "maximize"),
 )
 
@@ -32,7 +33,7 @@ def load_file(
     path = Path(path)
     if path.suffix == ".py":
         raise InputError(f"{path}: is Python, not an experiment file. Run hpod init to write one.")
-    data, places = read_document(path, _VERBATIM)
+    data, places = read_document(path, _VERBATIM, lookalikes.read_bare)
     if not isinstance(data, dict):
         found = "is empty" if data is None else f"holds {brief(data)}"
         raise InputError(
@@ -81,28 +82,42 @@ def _load(
         if callable(data.get("space")):
             with at_key("space"):
                 data["space"] = _as_space(functions.call(data["space"], "the function"))
-        data = plain(data)
+        is_command = data.get("command") is not None
+        data = _read_values(data, places, is_command)
         changes = [parse_set(text, _VERBATIM) for text in sets]
         # Whole keys go first: they may change the code folder, or the function that gives the space.
         for key, value in sorted(changes, key=lambda change: "." in change[0]):
             if key.startswith("space."):
                 _call_space(data, folder)
             places.sets.append(key)
-            apply_set(data, key, value)
+            value = lookalikes.Reader(has_quotes=True, is_command=is_command).read(value, key)
+            apply_set(data, key, lookalikes.unmarked(value))
         _call_space(data, folder)
         data = {"name": name} | schema.validate(data)
         checks.check_thresholds(data)
-        settings = Settings.from_dict(data)
+        settings = dataclasses.replace(Settings.from_dict(data), predates_tuples=False)
         checks.check_settings(settings)
+        command_checks.check_booleans(settings)
         _refuse_hidden_sets(settings, places.sets)
         if needs_code:
             code = folder / os.path.expanduser(settings.code)
             checks.check_code(settings, code)
+            command_checks.check(settings, places)
             if settings.run and classes.is_distributed(settings.run, code):
                 settings = settings.distributed()
     except SettingError as error:
         raise places.explain(error) from None
     return settings
+
+
+def _read_values(data: dict[str, Any], places: Places, is_command: bool) -> dict[str, Any]:
+    is_yaml = bool(places.file) and not places.file.lower().endswith(".json")
+    in_yaml = {key: value for key, value in data.items() if is_yaml and key not in places.keywords}
+    read = lookalikes.Reader(has_quotes=True, is_command=is_command).read(in_yaml, "")
+    values: dict[str, Any] = plain(data | lookalikes.unmarked(read))
+    others = {key: value for key, value in values.items() if key not in in_yaml}
+    lookalikes.Reader(has_quotes=False, is_command=is_command).read(others, "")
+    return values
 
 
 def _call_space(data: dict[str, Any], folder: Path) -> None:
@@ -116,6 +131,7 @@ def _as_space(returned: Any) -> dict[str, Any]:
     space = plain(returned, "space")
     if not isinstance(space, dict):
         raise InputError(f"the function returned {brief(space)}. Return a mapping of parameters to priors.")
+    lookalikes.Reader(has_quotes=False, is_command=False).read(space, "space")
     return _without_empty_groups(space)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from hpod.model.errors import InputError, did_you_mean
 from hpod.spec.documents import DocumentError, read_value
 from hpod.spec.keys import flat_constants, flat_space
+from hpod.spec.lookalikes import read_bare
 from hpod.spec.places import SettingError, is_within
 
 
@@ -17,7 +18,7 @@ def parse_set(text: str, verbatim: Collection[str]) -> tuple[str, Any]:
     if not equals or not all(key.split(".")):
         raise InputError(f"--set {text}: expected KEY=VALUE, such as trials=5 or config.epochs=3.")
     try:
-        return key, read_value(written, key, verbatim)
+        return key, read_value(written, key, verbatim, read_bare)
     except DocumentError as error:
         raise InputError(f"--set {key}: {error.problem.removeprefix(f'{key}: ')}") from None
 

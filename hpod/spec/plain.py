@@ -1,27 +1,64 @@
-"""Turns what a Python caller passes into the plain data that a file would hold."""
+"""Turns what a Python caller passes into the data that a file would hold."""
 
 from __future__ import annotations
 
 import datetime
 import enum
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hpod.spec.choices import storable
 from hpod.spec.expressions import Expression
 from hpod.spec.limits import MAX_NESTING, MAX_VALUES
 from hpod.spec.places import SettingError
 from hpod.spec.priors import Prior
 from hpod.spec.space import Space
 
+_Convert = Callable[[Any, str, int], Any]
+
 
 def plain(value: Any, key: str = "") -> Any:
-    remaining = MAX_VALUES
+    """Settings become plain data. The choices and constants among them stay what they are."""
+    return _Converter().setting(value, key, 0)
 
-    def convert(value: Any, key: str, depth: int) -> Any:
-        nonlocal remaining
-        remaining -= 1
-        if remaining < 0:
+
+class _Converter:
+    def __init__(self) -> None:
+        self._remaining = MAX_VALUES
+
+    def setting(self, value: Any, key: str, depth: int) -> Any:
+        self._count(1, key, depth)
+        section = key.partition(".")[0].partition("[")[0]
+        value = _simplify(value)
+        if isinstance(value, Mapping):
+            member = self._given if section in ("config", "initial") else self.setting
+            return {
+                _scalar(_simplify(name), key): member(each, f"{key}.{name}".removeprefix("."), depth + 1)
+                for name, each in value.items()
+            }
+        if isinstance(value, Sequence) and not isinstance(value, (str, bytes, bytearray)):
+            return self._items(value, key, depth, self._given if section == "space" else self.setting)
+        return _scalar(value, key)
+
+    def _given(self, value: Any, key: str, depth: int) -> Any:
+        value = storable(value, key)
+        self._count(len(value[: MAX_VALUES + 1]) if isinstance(value, range) else 1, key, depth)
+        if isinstance(value, Mapping):
+            return {
+                self._given(name, key, depth + 1): self._given(each, f"{key}.{name}", depth + 1)
+                for name, each in value.items()
+            }
+        if isinstance(value, tuple):
+            return tuple(self._items(value, key, depth, self._given))
+        return self._items(value, key, depth, self._given) if isinstance(value, list) else value
+
+    def _items(self, items: Sequence[Any], key: str, depth: int, convert: _Convert) -> list[Any]:
+        return [convert(each, f"{key}[{index}]", depth + 1) for index, each in enumerate(items)]
+
+    def _count(self, values: int, key: str, depth: int) -> None:
+        self._remaining -= values
+        if self._remaining < 0:
             raise SettingError(
                 key.partition("[")[0],
                 f"the settings hold more than {MAX_VALUES} values. "
@@ -29,17 +66,6 @@ def plain(value: Any, key: str = "") -> Any:
             )
         if depth > MAX_NESTING:
             raise SettingError(key, f"values may nest {MAX_NESTING} deep. Flatten them.")
-        value = _simplify(value)
-        if isinstance(value, Mapping):
-            return {
-                _scalar(_simplify(name), key): convert(each, f"{key}.{name}".removeprefix("."), depth + 1)
-                for name, each in value.items()
-            }
-        if isinstance(value, Sequence) and not isinstance(value, (str, bytes, bytearray)):
-            return [convert(each, f"{key}[{index}]", depth + 1) for index, each in enumerate(value)]
-        return _scalar(value, key)
-
-    return convert(value, key, 0)
 
 
 def _simplify(value: Any) -> Any:

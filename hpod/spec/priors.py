@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import bisect
 import copy
+import functools
 import itertools
 import math
 import re
@@ -14,6 +15,8 @@ from statistics import NormalDist
 from typing import Any
 
 from hpod.model.errors import InputError, did_you_mean
+from hpod.model.kinds import as_json
+from hpod.spec import advice
 from hpod.spec.calls import parse_call
 from hpod.spec.limits import MAX_INTEGER
 from hpod.spec.values import brief, identity, is_number, refuse_lookalikes, write_value
@@ -171,7 +174,8 @@ def _check_range(kind: str, low: float, high: float, discrete: bool, step: float
     whole = discrete or all(isinstance(each, int) for each in (low, high, step))
     if whole and any(each != int(each) or abs(each) > MAX_INTEGER for each in numbers):
         raise InputError(
-            f"discrete=True needs whole numbers below 2**63, got {brief(numbers)}. For fractions use step=."
+            f"discrete=True needs whole numbers below 2**63, got {brief(list(numbers))}. "
+            "For fractions use step=."
         )
     if not whole and float(low) == float(high):
         raise InputError(f"{low} and {high} are too close to tell apart. Widen the range.")
@@ -231,7 +235,7 @@ class Choices(Prior):
         totals = [0.0, *itertools.accumulate(self.weights or [1.0] * self.size)]
         self._edges = [total / totals[-1] for total in totals]
         options = f", weights=[{', '.join(map(_short, self.weights))}]" if self.weights else ""
-        self.text = f"{self._kind}({write_value(self.values)}{options})"
+        self.text = f"{self._kind}({write_value(list(self.values))}{options})"
 
     def _at(self, index: int) -> Any:
         return copy.deepcopy(self.values[index])
@@ -253,9 +257,24 @@ class Choices(Prior):
         return identity(value) in self._indices
 
     def coerce(self, value: Any) -> Any:
-        if self.contains(value) or not is_number(value):
-            return value
-        return next((each for each in self.values if is_number(each) and each == value), value)
+        """The choice that is meant: also `(1, 2)` for `[1, 2]`, which is all that JSON keeps of it."""
+        if self.contains(value):
+            return self._at(self.index(value))
+        if is_number(value):
+            return next((each for each in self.values if is_number(each) and each == value), value)
+        index = self._indices_as_json.get(identity(as_json(value)))
+        return value if index is None else self._at(index)
+
+    def as_json(self) -> Choices:
+        """The same prior over what JSON keeps of its values, unless that makes two of them one."""
+        if len(self._indices_as_json) < self.size:
+            return self
+        values = as_json(self.values)
+        return Grid(values) if isinstance(self, Grid) else Choices(values, self.weights)
+
+    @functools.cached_property
+    def _indices_as_json(self) -> dict[Hashable, int]:
+        return {identity(as_json(each)): index for index, each in enumerate(self.values)}
 
 
 class Grid(Choices):
@@ -288,11 +307,18 @@ _FORMS: dict[str, tuple[Callable[..., Prior], tuple[str, ...], tuple[str, ...], 
 }
 _ELSEWHERE = {  # what other tuners call them
     **dict.fromkeys(("randint", "int", "int_uniform", "range"), "uniform(a, b, discrete=True)"),
-    **dict.fromkeys(("quniform", "qrandint", "linspace"), "uniform(a, b, step=q)"),
+    **dict.fromkeys(("quniform", "qrandint", "linspace", "arange"), "uniform(a, b, step=q)"),
+    **dict.fromkeys(
+        ("logspace", "geomspace", "log", "lognormal"), "loguniform(a, b), whose bounds are values"
+    ),
+    **dict.fromkeys(("lograndint", "logint"), "loguniform(a, b, discrete=True)"),
+    "qloguniform": "loguniform(a, b, step=q)",
     **dict.fromkeys(("randn", "gaussian"), "normal(mean, sd)"),
     "categorical": "choices([a, b])",
     "grid_search": "grid([a, b])",
 }
+#: What a prior may be called, here or elsewhere.
+PRIOR_NAMES = frozenset({*_FORMS, *_ELSEWHERE, "choice", "log_uniform"} - {"int", "log"})
 
 
 def parse_prior(written: Any) -> Prior:
@@ -306,18 +332,18 @@ def parse_prior(written: Any) -> Prior:
         refuse_lookalikes(str(written))
         raise InputError(
             f"expected a prior such as uniform(0, 1) or a list of choices, got {brief(written)}. "
-            f"For a constant write [{brief(written)}], or move it to config."
+            + advice.for_text(written, _FORMS)
         )
     if (kind := start[1]) not in _FORMS:
         last = kind.rpartition(".")[2].lower()
-        advice = f" Use {_ELSEWHERE[last]}." if last in _ELSEWHERE else did_you_mean(last, _FORMS)
-        raise InputError(f"{kind} is not a prior; there are {', '.join(_FORMS)}.{advice}")
+        fix = f" Use {_ELSEWHERE[last]}." if last in _ELSEWHERE else did_you_mean(last, _FORMS)
+        raise InputError(f"{kind} is not a prior; there are {', '.join(_FORMS)}.{fix}")
     build, required, optional, example = _FORMS[kind]
     _, positional, keywords = parse_call(written)
     for keyword in keywords:
         if keyword not in required + optional:
-            advice = did_you_mean(keyword, required + optional) or f" Write it like {example}."
-            raise InputError(f"{kind} has no option {keyword}.{advice}")
+            fix = advice.for_options(kind, positional, keywords) or did_you_mean(keyword, required + optional)
+            raise InputError(f"{kind} has no option {keyword}.{fix or f' Write it like {example}.'}")
     arguments = dict(zip(required, positional, strict=False), **keywords)
     if len(arguments) != len(positional) + len(keywords) or not set(required) <= set(arguments):
         takes = "one list" if required == ("values",) else " and ".join(required)

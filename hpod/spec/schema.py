@@ -85,6 +85,9 @@ class Experiment(_Section):
     run: _Word | None = _key("file.py:function or package.module:function")
     command: _Word | list[_Text] | None = _key("a command line, or a list of its arguments")
     resume: _Word | list[_Text] | None = _key("arguments that make the command resume, such as --resume")
+    booleans: _Word | dict[str, _Word] | None = _key(
+        "how true and false are written, such as True/False or --{name}/--no-{name}, or that by parameter"
+    )
     metrics: dict[str, Any] | None = _key("patterns by metric, such as {val/loss: 'val_loss={float}'}")
     minimize: _Words | None = _key("a metric's name, or a list of them")
     maximize: _Words | None = _key("a metric's name, or a list of them")

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hpod.model.kinds import as_json
 from hpod.model.names import flatten, nest
 from hpod.model.progress import Objective, Scoring
 from hpod.model.resources import Resources
@@ -15,6 +16,7 @@ from hpod.spec.command import split_command
 from hpod.spec.expressions import Expression, parse_expression, quote_name
 from hpod.spec.keys import dotted, flat_constants
 from hpod.spec.places import at_key
+from hpod.spec.priors import Choices
 from hpod.spec.space import Space
 from hpod.spec.values import identity, is_number, write_value
 
@@ -24,7 +26,7 @@ _BUDGETS = ("time_budget", "step_budget", "target")
 # Keys that are stored as written, in a field of the same name.
 _PLAIN = (
     *("name", "run", "step_budget", "max_steps", "min_steps", "seed", "repeats", "max_concurrent"),
-    *("priority", "pool", "retries", "isolation", "code"),
+    *("priority", "pool", "retries", "isolation", "code", "booleans"),
 )
 
 
@@ -89,6 +91,8 @@ class Settings:
     code: str = "."
     link: tuple[str, ...] | None = None
     env: dict[str, str] = field(default_factory=dict)
+    # It was stored by a release that kept a tuple as a list, and a path as text.
+    predates_tuples: bool = field(default=False, compare=False)
 
     @property
     def objectives(self) -> tuple[Objective, ...]:
@@ -191,17 +195,35 @@ class Settings:
             checkpoint=_read_checkpointing(data.get("checkpoint", {})),
             link=tuple(_listed(data["link"])) if "link" in data else None,
             env=dict(data.get("env", {})),
+            predates_tuples="grace" not in data,  # every later release writes it out
         )
 
 
 def differences(old: Settings, new: Settings) -> list[str]:
     """One line for each setting that differs, such as `max_steps: 9 -> 27`."""
+    if old.predates_tuples != new.predates_tuples:
+        old = _as_json(old)
+        new = _as_json(new)
     before, after = _by_key(old), _by_key(new)
     return [
         f"{key}: {_show(before, key, after)} -> {_show(after, key, before)}"
         for key in before | after
         if (key in before, identity(before.get(key))) != (key in after, identity(after.get(key)))
     ]
+
+
+def _as_json(settings: Settings) -> Settings:
+    """So that the script which started an experiment under an earlier release still continues it."""
+    parameters = [
+        replace(each, prior=each.prior.as_json()) if isinstance(each.prior, Choices) else each
+        for each in settings.space.parameters
+    ]
+    return replace(
+        settings,
+        config=as_json(settings.config),
+        space=Space(parameters, settings.space.constants),
+        initial=tuple(map(as_json, settings.initial)),
+    )
 
 
 def _by_key(settings: Settings) -> dict[str, Any]:

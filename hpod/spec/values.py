@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, TypeGuard
 
 from hpod.model.errors import InputError
+from hpod.model.kinds import KINDS
 
 WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -69,7 +70,7 @@ def is_number(value: object) -> TypeGuard[float]:
 def identity(value: Any) -> Hashable:
     """Equal only for the same value of the same type, where Python would take True, 1 and 1.0 as one."""
     if isinstance(value, (list, tuple)):
-        return ("list", tuple(map(identity, value)))
+        return ("list" if isinstance(value, list) else "tuple", tuple(map(identity, value)))
     if isinstance(value, Mapping):
         return ("mapping", frozenset((identity(key), identity(each)) for key, each in value.items()))
     if isinstance(value, float):
@@ -79,6 +80,8 @@ def identity(value: Any) -> Hashable:
 
 def write_value(value: Any) -> str:
     """Text that both a prior and a YAML file read back as this value."""
+    if kind := KINDS.get(type(value)):
+        return f"{kind.name}({write_value(kind.parts(value))})"
     if isinstance(value, (list, tuple)):
         return f"[{', '.join(map(write_value, value))}]"
     if isinstance(value, Mapping):

@@ -55,13 +55,13 @@ def _yaml(value: Any) -> str:
 
 def _command_text(words: list[str]) -> str:
     """One line where that reads back as the same arguments, else a list."""
-    line = " ".join(word if re.fullmatch(r"[\w{}=+./:,@%-]+", word) else shlex.quote(word) for word in words)
+    line = " ".join(word if re.fullmatch(r"[\w{}=+./:,@%!-]+", word) else shlex.quote(word) for word in words)
     try:
         if list(split_command(line)) != words:
             return write_value(words)
     except InputError:
         return write_value(words)
-    bare = re.fullmatch(r"[A-Za-z][\w{}=+./ -]*", line) and read_word(line) == line
+    bare = re.fullmatch(r"[A-Za-z][\w{}=+./! -]*", line) and read_word(line) == line
     return line if bare else write_value(line)
 
 

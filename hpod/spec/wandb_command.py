@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 DEFAULT_COMMAND = ("${env}", "${interpreter}", "${program}", "${args}")
-_PREFIXES = {"args_append_hydra": "+", "args_override_hydra": "++"}
+_PREFIXES = {"args_no_hyphens": "", "args_append_hydra": "+", "args_override_hydra": "++"}
 
 
 def _literal(text: str) -> str:
@@ -31,6 +31,10 @@ class CommandConverter:
             self.notes.append(
                 "EDIT: this command passes no parameters. Add {args}, or {config_file} for a file that holds "
                 "them, and read them there instead of from wandb.config."
+            )
+        if any("!s}" in word for word in words):
+            self.notes.append(
+                "{NAME!s} writes a value as W&B did, which is Python's way: True, None, [1, 2]."
             )
         if self._program is not None and not self._uses_program:
             self.notes.append(f"The command does not use program: {self._program}.")
@@ -65,7 +69,9 @@ class CommandConverter:
         return _literal(piece)
 
     def _placeholder(self, name: str) -> str:
-        return f"{{{self._renamed.get(name, name)}}}"
+        """W&B's agent writes every value as Python's `str` does."""
+        conversion = "!s" if name in self._having(list, dict, bool, type(None)) else ""
+        return f"{{{self._renamed.get(name, name)}{conversion}}}"
 
     def _arguments(self, macro: str) -> list[str] | None:
         if macro in ("args_json", "args_json_file"):
@@ -74,33 +80,21 @@ class CommandConverter:
             if dotted := [name for name in self._values if "." in name]:
                 self.notes.append(f"In the file, dotted names such as {dotted[0]} are nested mappings.")
             return ["{config_file}"]
-        if macro == "args_no_hyphens":
-            if self._having(dict):
-                self.notes.append("A group is passed as dotted overrides, not as one mapping.")
-            return [f"{name}={self._placeholder(name)}" for name in self._renamed] + ["{overrides}"]
         if macro in ("args", "args_no_boolean_flags"):
-            # {args} would turn these into switches, separate arguments and dotted options.
-            spelt_out = self._having(list, dict, bool) if macro == "args" else self._having(list, dict)
+            # {args} would leave these out, or make them switches, separate arguments and dotted options.
+            spelt_out = self._having(list, dict, type(None)) + (self._having(bool) if macro == "args" else [])
+            if macro != "args" and (mixed := [name for name in self._having(bool) if name in spelt_out]):
+                self.notes.append(
+                    f"EDIT: W&B passed a switch for true and nothing for false: {', '.join(mixed)}."
+                )
             names = [name for name in self._values if name in spelt_out or name in self._renamed]
-            self._note_spelling(spelt_out)
             return [f"--{name}={self._placeholder(name)}" for name in names] + ["{args}"]
         if macro == "args_no_equals":
-            self._note_spelling(self._having(dict, bool))
-            if lists := self._having(list):
-                self.notes.append(f"A list is passed as separate arguments: {', '.join(lists)}.")
             return [word for name in self._values for word in (f"--{name}", self._placeholder(name))]
         if macro in _PREFIXES:
-            self._note_spelling(self._having(list, dict, bool))
+            # {overrides} would quote text that W&B left for Hydra to read, such as [64,64] or null.
             return [f"{_PREFIXES[macro]}{name}={self._placeholder(name)}" for name in self._values]
         return None
 
     def _having(self, *kinds: type) -> list[str]:
         return [name for name, values in self._values.items() if any(type(each) in kinds for each in values)]
-
-    def _note_spelling(self, names: Sequence[str]) -> None:
-        if names:
-            self.notes.append(
-                f"Passed as JSON (true, not True; double quotes), where W&B wrote Python: {', '.join(names)}."
-            )
-        if nulls := self._having(type(None)):
-            self.notes.append(f"Left out when null, where W&B passed None: {', '.join(nulls)}.")

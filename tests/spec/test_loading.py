@@ -57,7 +57,9 @@ def test_every_key_is_read(load):
     assert settings.searcher == Plugin("tpe", {"startup": 5})
     assert settings.callbacks == (Plugin("log:Printer"), Plugin("tell", {"to": "me"}))
     assert settings.config == {"opt": {"decay": 0}, "limit": 8, "weights": {0: 1.5}}
-    assert identity(settings.initial) == identity([{"opt.name": "sgd", "opt.momentum": 0.0}, {"width": 2}])
+    assert identity(list(settings.initial)) == identity(
+        [{"opt.name": "sgd", "opt.momentum": 0.0}, {"width": 2}]
+    )
     assert [each.text for each in settings.metric_constraints] == ["latency < width"]
     assert settings.confirm == Confirm(2, 5)
     assert settings.resources == Resources(2, 6 * 1024**3, 1.5, True, 4)
@@ -221,14 +223,14 @@ def test_keywords_replace_keys(load, refusal):
     assert refusal("trials: 3", trials="x").startswith("trials: expected")
 
 
-def test_python_values_become_plain():
+def test_python_sequences_are_lists_of_choices():
     space = {"a": range(2), "b": np.array([0.5]), "c": (np.bool_(True), np.float64(2), Path("p"))}
     settings = load_mapping(
         {"minimize": "x", "trials": np.int64(3), "space": lambda: space}, needs_code=False
     )
     assert (settings.name, settings.trials) == ("experiment", 3)
     values = [each.prior.values for each in settings.space.parameters]
-    assert identity(values) == identity([[0, 1], [0.5], [True, 2.0, "p"]])
+    assert identity(values) == identity([(0, 1), (0.5,), (True, 2.0, Path("p"))])
 
 
 @pytest.mark.parametrize(

@@ -93,11 +93,11 @@ PARAMETERS = "parameters: {on: {value: yes}, net: {parameters: {n: {values: [2]}
 @pytest.mark.parametrize(
     ("macro", "arguments"),
     [
-        ("${args}", ["--on=true", '--net={"n": 2}', "--prior=a b"]),
-        ("${args_no_boolean_flags}", ['--net={"n": 2}', "--prior=a b", "--on"]),
-        ("${args_no_hyphens}", ["prior=a b", "on=true", "net.n=2"]),
-        ("${args_no_equals}", ["--on", "true", "--net", '{"n": 2}', "--prior", "a b"]),
-        ("${args_override_hydra}", ["++on=true", '++net={"n": 2}', "++prior=a b"]),
+        ("${args}", ["--on=True", "--net={'n': 2}", "--prior=a b"]),
+        ("${args_no_boolean_flags}", ["--net={'n': 2}", "--prior=a b", "--on"]),
+        ("${args_no_hyphens}", ["on=True", "net={'n': 2}", "prior=a b"]),
+        ("${args_no_equals}", ["--on", "True", "--net", "{'n': 2}", "--prior", "a b"]),
+        ("${args_override_hydra}", ["++on=True", "++net={'n': 2}", "++prior=a b"]),
         ("${args_json_file}", ["c.json"]),
         ("--p=${prior}", ["--p=a b"]),
         ("${envvar:HOME}/x y", ["${envvar:HOME}/x y"]),
@@ -114,6 +114,22 @@ def test_command_macros(convert, macro, arguments):
         "fit.py",
         *arguments,
     ]
+
+
+@pytest.mark.parametrize(
+    ("macro", "parameters", "arguments"),
+    [
+        ("args", "{mix: {values: [true, false]}, cap: {values: [null, 2.0]}}", ["--mix=True", "--cap=None"]),
+        ("args", "{sizes: {values: [[a, 2]]}, lr: {value: 1e-5}}", ["--sizes=['a', 2]", "--lr=1e-05"]),
+        ("args_no_boolean_flags", "{mix: {value: false}, cap: {value: null}}", ["--cap=None"]),
+        ("args_no_hyphens", "{a.b: {values: ['[8,8]']}, c: {values: ['null']}}", ["a.b=[8,8]", "c=null"]),
+        ("args_no_equals", "{sizes: {value: [1, 2]}}", ["--sizes", "[1, 2]"]),
+    ],
+)
+def test_the_program_gets_what_the_agent_gave_it(convert, macro, parameters, arguments):
+    settings, _ = convert(f"command: [fit, '${{{macro}}}']\nparameters: {parameters}")
+    config = build_config(settings.config, settings.space.point(0))
+    assert build_command(settings.command, config, {}) == ["fit", *arguments]
 
 
 def test_a_name_may_also_be_a_prefix(convert):
