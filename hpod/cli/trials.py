@@ -85,6 +85,8 @@ def trials(
 
 def _marked(row: dict[str, object]) -> dict[str, object]:
     mark = " (discarded)" if row["discarded"] else "" if row["feasible"] else " (infeasible)"
+    if row["cut_short"] and row["state"] == "completed":
+        mark += " (cut short)"
     return row | {"state": f"{row['state']}{mark}"}
 
 

@@ -169,7 +169,8 @@ class Attempts:
         if saved.best:
             trial.best = checkpoint
         # A best state that the throttle held back may be older than the latest one.
-        if trial.latest is None or checkpoint.progress.reports >= trial.latest.progress.reports:
+        is_newest = trial.latest is None or checkpoint.progress.reports >= trial.latest.progress.reports
+        if is_newest and not checkpoint.progress.fold:
             if trial.latest is None or checkpoint.progress.reports > trial.latest.progress.reports:
                 trial.losses_in_a_row = 0
             trial.latest, trial.inherited = checkpoint, False

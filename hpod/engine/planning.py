@@ -108,7 +108,8 @@ class Planning:
         if source.latest:
             # The weights and the step are the parent's. The reports and the score stay its own.
             progress = (trial.latest.progress if trial.latest else trial.progress).copy()
-            progress.step = trial.heard = step
+            progress.step = step
+            trial.heard = max(trial.heard, step)
             trial.latest, trial.inherited = Checkpoint(source.latest.blob, progress), True
 
     def drop_paused(self) -> None:

@@ -21,7 +21,7 @@ def of_weights(trial: Trial) -> str | None:
     score = f"the score is from step {progress.score_step}"
     if progress.fold and (trial.best or trial.outputs):
         return (
-            f"The weights of trial {trial.number} are those of one fold, and the score is not theirs alone."
+            f"The steps of trial {trial.number} began again, so its weights are those of one fold or phase."
         )
     if trial.best:
         step = trial.best.progress.step

@@ -21,7 +21,7 @@ _FIRST = ("number", "state", "score", "step")
 _SPREAD = ("mean", "deviation", "runs")
 _LAST = (
     *("reason", "attempts", "failures", "host", "worker", "devices", "seconds", "updated", "seed"),
-    *("configuration", "feasible", "discarded", "code", "tag"),
+    *("configuration", "feasible", "discarded", "code", "tag", "cut_short"),
 )
 _OWN = {*_FIRST, *_SPREAD, *_LAST}
 # So that a filter may say `state == failed`, without quotes.
@@ -85,6 +85,7 @@ class Columns:
             "discarded": trial.discarded,
             "code": self._overview.edition(record.revision).code[:12],
             "tag": trial.tag,
+            "cut_short": trial.cut_short,
         }
         row |= {column: trial.scores.get(name) for column, name in self._scores.items()}
         for name, value in trial.params.items():

@@ -331,9 +331,9 @@ class Leader(Session):
         """Save if that is called for, and leave if there is an `end`. `rule`: a step is complete."""
         due = rule and end is None and not self.over and self.saver.is_due()
         now = force or due or (end is not None and end.outcome in RESUMABLE)
-        # A trial resumes in its first fold, so the state of a later one is nothing to resume from.
-        if not self.progress.fold and (rule or scored or now):
-            self.saver.save(self.progress, best=scored, now=now)
+        if rule or scored or now:
+            # A trial resumes in its first fold, so the state of a later one is nothing to resume from.
+            self.saver.save(self.progress, best=scored, now=now and not self.progress.fold)
         if end:
             self._leave(end)
         if rule:

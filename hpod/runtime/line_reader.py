@@ -95,6 +95,10 @@ class LineReader:
             return None
         return Reading(metrics, self._printed_step, is_unusual)
 
+    def may_be_step(self, line: str) -> bool:
+        shown = as_shown(line)
+        return any(each.matches(shown) for each in self._patterns if each.name == self._objective)
+
     def misses(self, masked: bool = False) -> dict[str, str]:
         """For each pattern that has matched nothing, the nearest line, perhaps with its numbers `masked`."""
         texts = {}

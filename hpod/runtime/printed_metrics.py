@@ -52,12 +52,14 @@ class PrintedMetrics:
             leader.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
 
     def poll_folder(self) -> None:
+        folder = self._leader.saver.folder
         # Until the first step shows whether the program has read its checkpoint, nobody else may.
-        if time.monotonic() >= self._next_poll and self._leader.reads is None:
-            folder = self._leader.saver.folder
+        if folder is None or time.monotonic() < self._next_poll or self._leader.reads is not None:
+            return
+        # A save could be taken for an earlier step's while its own step waits to be reported.
+        if not any(self._reader.may_be_step(each.text) for each in self._lines):
             self._leader.saver.poll()
-            listing_s = folder.listing_s if folder else 0.0
-            self._next_poll = time.monotonic() + max(_POLL_S, listing_s / _POLLING_SHARE)
+        self._next_poll = time.monotonic() + max(_POLL_S, folder.listing_s / _POLLING_SHARE)
 
     def heed_halt(self) -> None:
         leader = self._leader

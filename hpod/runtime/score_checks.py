@@ -43,13 +43,16 @@ def folds_without_result(job: Job) -> str:
 def lone_step(job: Job, progress: Progress, steps_made: int) -> str | None:
     """`steps_made` counts the reports of the objective and the passes of `steps()`."""
     limits = [key for key, value in (("max_steps", job.max_steps), ("step_budget", job.step_budget)) if value]
-    if steps_made != 1 or job.progress.reports or progress.reports <= _FEW_REPORTS or job.max_steps == 1:
+    if steps_made != 1 or job.progress.reports or not limits or job.max_steps == 1:
         return None
-    if not limits or len(progress.early) >= progress.reports - 1:  # no metric came twice
+    # One trial among many may have good reason to end after a step, so only the first is held to this.
+    is_unexpected = job.number == 0 and job.max_steps and progress.step == 1 and progress.scores
+    has_epochs = progress.reports > max(_FEW_REPORTS, len(progress.early) + 1)
+    if not (is_unexpected or has_epochs):
         return None
     name = job.scoring.objectives[0].name
     return (
-        f"A trial made many reports but only 1 step, because only a report of {name} is a step. So "
+        f"A trial ended after 1 step, because only a report of {name} is a step. So "
         f"{' and '.join(limits)} cannot cap it, and nothing is stopped early. Report {name} at every epoch, "
         f"or leave out {' and '.join(limits)}."
     )

@@ -60,6 +60,9 @@ class Pattern:
         self.is_followed = any(parts[slots[0] + 1 :])
         self._expression = re.compile(_expression(parts, slots[0]))
 
+    def matches(self, shown: str) -> bool:
+        return self._expression.search(shown) is not None
+
     def find(self, shown: str) -> list[Found]:
         found = []
         for match in self._expression.finditer(shown):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from hpod.runtime import portable
 from tests.job import Job
+from tests.runtime.programs import best, program
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +134,23 @@ def test_a_constraint_is_judged_on_the_scoring_step_whichever_line_comes_first(b
             trial.report(after=after)
     """
     assert Job(box, code, constraints=["before + after == 0"]).run()[0]["feasible"]
+
+
+def test_a_program_that_prints_its_objective_only_at_the_end_gets_that_warning_too(box):
+    job = program(box, "print('loss=1')", max_steps=5)
+    job.run()
+    assert "max_steps cannot cap it" in job.done.stderr
+
+
+def test_a_second_phase_that_counts_its_steps_afresh_keeps_its_best_weights(box):
+    code = """
+    def train(config, trial):
+        state = {}
+        trial.track(state=state)
+        for phase, losses in enumerate([(5, 4), (1, 2)]):
+            for step, state["loss"] in enumerate(losses, 1):
+                trial.report(loss=state["loss"], step=step)
+    """
+    job = Job(box, code)
+    job.run()
+    assert portable.read(best(job)[1] / "state.msgpack") == {"loss": 1}

@@ -138,8 +138,8 @@ def counting(box, form, body, **keys):
     return program(box, code, "{trial.checkpoint_dir}", metrics=metrics, max_steps=20, **keys)
 
 
-def history(job):
-    return [(each["step"], each["metrics"]["epoch"]) for each in job.show()["history"]]
+def history(job, number=0):
+    return [(each["step"], each["metrics"]["epoch"]) for each in job.show(number)["history"]]
 
 
 @pytest.mark.parametrize("form", ["function", "printing", "reporting"])
@@ -251,3 +251,54 @@ def test_outputs_that_are_dropped_are_named_and_those_from_a_later_step_are_said
     said, _ = best(job, "--outputs", box.folder / "outputs")
     assert [each.name for each in (box.folder / "outputs/runs").iterdir()] == ["small.pt"]
     assert "at the end of its run, after step 2, and the score is from step 1" in said
+
+
+@pytest.mark.parametrize("form", ["function", "printing"])
+def test_a_population_that_saves_after_it_reports_counts_each_step_once(box, form):
+    code = """
+    def loop(folder, report):
+        done = int((folder / "model").read_text()) if (folder / "model").exists() else 0
+        for epoch in range(done + 1, 10):
+            time.sleep(0.3)
+            report(epoch)
+            (folder / "model").write_text(str(epoch))
+    def train(config, trial):
+        loop(trial.checkpoint_dir, lambda epoch: trial.report(loss=config["x"] / epoch, epoch=epoch))
+    if __name__ == "__main__":
+        loop(Path(sys.argv[1]), lambda epoch: print(f"epoch={epoch} loss={float(sys.argv[2]) / epoch}"))
+    """
+    keys = {"trials": 2, "max_steps": 9, "scheduler": {"name": "pbt", "interval": 3}}
+    if form == "function":
+        job = Job(box, code, **keys)
+    else:
+        job = program(
+            box, code, "{trial.checkpoint_dir} {x}", metrics=PATTERNS, space={"x": "uniform(0, 1)"}, **keys
+        )
+    trials = job.run(workers=2)
+    assert any(each["schedule"] for each in trials) and job.status()["steps"] == 18
+    assert history(job, 0) == history(job, 1) == [(each, each) for each in range(1, 10)]
+
+
+def test_lines_that_a_program_prints_while_its_verdict_is_awaited_are_not_lost_to_a_pause(box):
+    box.write(
+        "slow.py",
+        """
+        import time, hpod
+        class Slow(hpod.Scheduler):
+            paused = None
+            def decision_steps(self):
+                return [3]
+            def on_result(self, trial, result):
+                if result.step == 3:
+                    time.sleep(1.5)
+                    return hpod.Decision("pause")
+            def on_pause(self, trial):
+                self.paused = trial.number
+            def on_free_worker(self, can_start):
+                number, self.paused = self.paused, None
+                return None if number is None else hpod.Resume(number)
+        """,
+    )
+    job = counting(box, "printing", f"{SAVE}; report(epoch)", resume="--resume", scheduler="slow:Slow")
+    assert job.run()[0]["attempts"][1]["from_step"] == 3
+    assert history(job) == [(each, each) for each in range(1, 21)]
