@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 from hpod.integrations import trainers
 from hpod.model.errors import import_extra
 from hpod.runtime.adapters import keeping_hyperparameters
-from hpod.runtime.trial import report
+from hpod.runtime.ends import TrialEnded
+from hpod.runtime.trial import current_trial, report
 
 # Lightning ships under two names, whose classes do not mix.
 _OLD_NAME = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
@@ -29,7 +31,10 @@ class HpodCallback(_Callback):  # type: ignore[misc]
     def __init__(self) -> None:
         self._own_settings = contextlib.ExitStack()
         self._reported = 0  # the global step
-        self._validated = self._epoch_is_over = False
+        self._validated = False
+        self._epoch_is_over = False
+        self._started = False
+        current_trial()  # the first process to ask speaks for the trial, so ask before Lightning starts more
 
     @property
     def checkpoint(self) -> str | None:
@@ -40,6 +45,9 @@ class HpodCallback(_Callback):  # type: ignore[misc]
         if stage == "fit":
             others = [each for each in trainer.callbacks if not isinstance(each, _Last)]
             trainer.callbacks = [*others, _Last(self._after_validation, self._after_epoch)]
+            self._started = False
+            if self.checkpoint:
+                _trust(trainer.strategy, self.checkpoint)
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         """The optimizers have been built, and have not been restored yet."""
@@ -51,6 +59,18 @@ class HpodCallback(_Callback):  # type: ignore[misc]
         self._own_settings.close()
         trainers.require_resumed(trainer.global_step, "fit(..., ckpt_path=callback.checkpoint)")
         self._reported = trainer.global_step
+        self._started = True
+        self._epoch_is_over = False
+        self._stop_if_over(trainer)
+
+    def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
+        if not self._started and trainer.ckpt_path and trainers.is_tuned() and trainers.has_trained():
+            trainers.warn_of_second_training()  # it has been given the first one's last checkpoint
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        if isinstance(exception, TrialEnded):
+            for logger in trainer.loggers:
+                _finalize_as_success(logger)
 
     def on_train_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
@@ -75,6 +95,48 @@ class HpodCallback(_Callback):  # type: ignore[misc]
             self._reported = trainer.global_step
             trainer.save_checkpoint(trainers.saved(_FILE), weights_only=False)
             report(dict(trainer.callback_metrics))
+            self._stop_if_over(trainer)
+
+    def _stop_if_over(self, trainer: Any) -> None:
+        # Ranks that Lightning has started count reports and not steps, so rank 0 decides.
+        if not trainers.is_tuned() or not trainer.strategy.broadcast(trainers.is_over()):
+            return
+        if not self._ends_here(trainer):
+            trainers.cut_short()
+            trainer.should_stop = True
+            trainer.fit_loop.min_epochs = 0  # either minimum would overrule the stop
+            trainer.fit_loop.epoch_loop.min_steps = None
+
+    def _ends_here(self, trainer: Any) -> bool:
+        epochs = trainer.current_epoch + self._epoch_is_over
+        if 0 <= trainer.max_steps <= trainer.global_step or 0 <= trainer.max_epochs <= epochs:
+            return True
+        may_stop = epochs >= (trainer.min_epochs or 0) and trainer.global_step >= (trainer.min_steps or 0)
+        return bool(trainer.should_stop and may_stop)
+
+
+def _trust(strategy: Any, own: str) -> None:
+    """From 2.6 on Lightning refuses its own checkpoint if that holds an object, such as a Path."""
+    load = strategy.load_checkpoint
+    if "weights_only" not in inspect.signature(load).parameters:
+        return
+
+    def load_once(path: Any, weights_only: bool | None = None) -> Any:
+        del strategy.load_checkpoint
+        return load(path, weights_only=False if weights_only is None and str(path) == own else weights_only)
+
+    if "load_checkpoint" not in vars(strategy):
+        strategy.load_checkpoint = load_once
+
+
+def _finalize_as_success(logger: Any) -> None:
+    """Lightning is about to finalise it as failed, as after any exception."""
+
+    def finalize_once(status: str) -> None:
+        del logger.finalize
+        logger.finalize("success")
+
+    logger.finalize = finalize_once
 
 
 class _Last(_Checkpoint):  # type: ignore[misc]
