@@ -83,11 +83,13 @@ class Lifecycle:
         outcome, fate = attempt.outcome, trial.fate
         if outcome is Outcome.COMPLETED:
             self.end(trial, TrialState.COMPLETED, attempt.reason)
+        elif self._state.fatal is trial:
+            self.end(trial, TrialState.FAILED, attempt.reason)
         elif fate and fate.state.ended:
             self.end(trial, fate.state, fate.reason)
         elif outcome is Outcome.STOPPED and attempt.cut_short:
             self.end(trial, TrialState.STOPPED, attempt.reason)
-        elif outcome is Outcome.TIMEOUT or self._state.fatal is trial:
+        elif outcome is Outcome.TIMEOUT:
             self.end(trial, TrialState.FAILED, attempt.reason)
         elif outcome is Outcome.OUT_OF_MEMORY and shared and not trial.alone:
             trial.alone = True

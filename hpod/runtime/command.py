@@ -18,9 +18,10 @@ from hpod.model.progress import Progress
 from hpod.model.states import Outcome
 from hpod.runtime import arguments, checkpoint_reads, device_pin, handover, program_environment
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import RESUMABLE, TERMINATED, End, says_out_of_memory
+from hpod.runtime.ends import RESUMABLE, TERMINATED, End, FatalError, says_out_of_memory
 from hpod.runtime.job import Folders
 from hpod.runtime.leader import Leader
+from hpod.runtime.parsed_arguments import ParsedArguments
 from hpod.runtime.printed_metrics import PrintedMetrics
 from hpod.runtime.program_output import ProgramOutput
 from hpod.runtime.session import Session
@@ -47,6 +48,8 @@ class _Program:
         self._selector = selectors.DefaultSelector()
         self._output = ProgramOutput(self._selector, keeps_lines=bool(self._leader and job.patterns))
         self._printed: PrintedMetrics | None = None
+        self._parsed = ParsedArguments(job)
+        self._is_training = False
         self._borrower: Channel | None = None
         self._failure: End | None = None
         self._peak_gpu_bytes: int | None = None
@@ -87,7 +90,7 @@ class _Program:
         if self._leader:
             self._leader.rehearse("command", built)
         words, env = program_environment.resolve(self._job, built)
-        env |= device_pin.environment(self._job)
+        env |= device_pin.environment(self._job) | self._parsed.environment(env)
         env[ADDRESS_VARIABLE] = address
         try:
             return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
@@ -105,11 +108,24 @@ class _Program:
     def _follow(self) -> None:
         for warning in device_pin.warnings(self._job):
             self._session.warn(warning)
+        if not self._is_training:
+            self._is_training = bool(self._borrower or (self._printed and self._printed.has_step_waiting()))
+            self._check_arguments(final=self._is_training)
         if self._printed:
             self._printed.report_lines()
             self._printed.poll_folder()
             if not self._session.ending:
                 self._printed.heed_halt()
+
+    def _check_arguments(self, final: bool) -> None:
+        if final and self._leader and self._job.rehearsal:
+            self._leader.rehearse("received", self._parsed.values())
+        try:
+            warnings = self._parsed.check(final)
+        except InputError as error:
+            raise FatalError(str(error)) from None
+        for warning in warnings:
+            self._session.warn(warning)
 
     def _keep_up(self) -> None:
         assert self._printed is not None
@@ -178,6 +194,8 @@ class _Program:
 
     def _judge(self, code: int) -> End:
         session = self._session
+        if code == 0 or session.ending:
+            self._check_arguments(final=True)
         if session.ending:
             if self._printed and self._leader and self._terminated_at is None and code == 0:
                 self._leader.saver.finish(by_itself=True)

@@ -9,7 +9,7 @@ import sys
 import traceback
 from dataclasses import dataclass
 
-from hpod.model.errors import HpodError
+from hpod.model.errors import HpodError, InputError
 from hpod.model.states import Outcome
 
 _OUT_OF_MEMORY = re.compile(
@@ -24,6 +24,10 @@ class TrialEnded(SystemExit):
 
     def __init__(self) -> None:
         super().__init__(0)
+
+
+class FatalError(InputError):
+    """The experiment is set up wrongly, so that no trial's result could be trusted."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def end_of(error: BaseException) -> End:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(summary) else Outcome.ERROR
-    return End(outcome, " ".join(summary.split())[:600], text[-8000:])
+    return End(outcome, " ".join(summary.split())[:600], text[-8000:], fatal=isinstance(error, FatalError))
 
 
 def says_out_of_memory(text: str) -> bool:

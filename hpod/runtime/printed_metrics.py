@@ -32,6 +32,9 @@ class PrintedMetrics:
         self._busy_at = 0.0
         self._has_saved_newest = False
 
+    def has_step_waiting(self) -> bool:
+        return any(self._reader.may_be_step(each.text) for each in self._lines)
+
     def report_lines(self) -> None:
         leader = self._leader
         while self._lines:
@@ -57,7 +60,7 @@ class PrintedMetrics:
         if folder is None or time.monotonic() < self._next_poll or self._leader.reads is not None:
             return
         # A save could be taken for an earlier step's while its own step waits to be reported.
-        if not any(self._reader.may_be_step(each.text) for each in self._lines):
+        if not self.has_step_waiting():
             self._leader.saver.poll()
         self._next_poll = time.monotonic() + max(_POLL_S, folder.listing_s / _POLLING_SHARE)
 

@@ -40,7 +40,7 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
             end = TERMINATED
         else:
             print(end.traceback, end="", file=sys.stderr)
-            end = session.ending or end
+            end = end if end.fatal else session.ending or end
     finally:
         trial.set_current(None)
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):

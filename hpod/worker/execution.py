@@ -137,7 +137,7 @@ class Execution:
             return
         if several and end.outcome in _OWN_FAILURES:
             end = dataclasses.replace(end, reason=f"rank {rank}: {end.reason}")
-        self._end = self._end or end
+        self._end = end if end.fatal else self._end or end
         if spent and not self._killed:  # it stays, to be reused
             self._cpu_seconds, self._memory_bytes = spent
             self._done.set()

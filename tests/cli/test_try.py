@@ -33,6 +33,7 @@ def test_it_shows_what_hpod_made_of_a_program_and_stores_nothing(own):
     before = set(own.project.iterdir())
     seen = own.json("try", job.file, "--steps", 3, "--cpu", "--workers", 2)
     assert (seen["command"][-1], seen["params"]) == ("--lr=6.0", {"lr": 6})
+    assert seen["received"] == {"lr": 6}
     assert seen["lines"][-1] == {"text": "epoch 3 loss=2.0", "metrics": {"loss": 2}}
     assert [each["step"] for each in seen["steps"]] == [1, 2, 3]
     assert (seen["score_step"], seen["checkpoint_step"]) == (3, 3)

@@ -160,3 +160,21 @@ def test_a_warning_comes_while_the_first_trial_runs_and_only_once(box):
     job.open_gate()
     job.wait()
     assert job.done.stderr.count("two kinds of line") == 1
+
+
+@pytest.mark.parametrize("report", ["print(f'loss={loss}')", "hpod.report(loss=loss)"])
+def test_a_value_that_the_program_reads_differently_ends_the_search_at_that_trial(box, report):
+    code = f"""
+    import argparse
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--x")
+    loss = int(parser.parse_args().augment)
+    {report}
+    """
+    keys = {"space": {"augment": [False], "x": "uniform(0, 1)"}, "trials": 9, "max_concurrent": 1}
+    job = program(box, code, "{args}", **keys | ({} if "print" in report else {"metrics": None}))
+    first, *others = job.run(code=1)
+    assert (first["state"], len(first["attempts"])) == ("failed", 1)
+    assert not any(each["attempts"] for each in others)
+    assert "booleans" in job.done.stderr and "augment" in job.done.stderr
