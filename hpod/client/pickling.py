@@ -10,17 +10,21 @@ import io
 import pickle
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from hpod.client.import_paths import is_installed
 from hpod.model.errors import InputError
 from hpod.model.experiment import PICKLED
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.model.registry import Registry
+from hpod.runtime import script
 
+#: A file that changes when the calling script has set things up differently.
+SET_UP = f"{PICKLED}.set-up"
+_LARGEST_READ_BYTES = 1 << 20
 _LOADER = '''\
 """Written by hpod. Each name is unpickled at its first use, so a driver never loads the training code."""
 
@@ -47,20 +51,49 @@ class Pickles:
         #: By file name. Unlike the files' own checksums, they are the same in the next run of a script.
         self.digests: dict[str, str] = {}
         self.modules: set[str] = set()
+        self.warnings: tuple[str, ...] = ()
+        self._function: tuple[str, Any] | None = None
+        self._script_files: dict[str, bytes] = {}
 
     @property
     def size(self) -> int:
         return sum(map(len, self._pickles.values()))
 
+    def texts(self) -> list[str]:
+        """The words and paths that the pickles hold, if they are small enough to be code."""
+        small = (content for content in self._pickles.values() if len(content) < _LARGEST_READ_BYTES)
+        return [each.decode() for content in small for each in re.findall(rb"[ -~]{2,}", content)]
+
     def files(self) -> dict[str, bytes]:
         pickles = {_file_name(name): content for name, content in self._pickles.items()}
-        return {f"{PICKLED}.py": _LOADER.encode(), **pickles} if pickles else {}
+        return {f"{PICKLED}.py": _LOADER.encode(), **pickles, **self._script_files} if pickles else {}
+
+    def capture_script(self, files: Mapping[str, Path], settings: str) -> None:
+        """Pickle the function anew, with the script that passed it. `files` are the snapshot's.
+
+        Its digest stays that of cloudpickle's own pickle, which holds no file names.
+        """
+        if self._function is None:
+            return
+        from hpod.client.script import capture
+
+        name, function = self._function
+        home = _home(function)
+        file = getattr(home, "__file__", None)
+        is_sent = file is not None and Path(file).resolve() in files.values() and _is_on_path(home)
+        with _by_value(None if is_sent or self._is_importable(home) else home):
+            captured = capture(name, function, self._folder, files, settings)
+        self._pickles[name] = captured.function
+        self._script_files = {script.FILE: captured.script, SET_UP: captured.fingerprint}
+        self.digests[SET_UP] = hashlib.sha256(captured.fingerprint).hexdigest()
+        self.warnings = captured.warnings
 
     def replace_objects(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """The experiment's keys, with a reference wherever they held code."""
         replaced = dict(keys)
         if callable(keys.get("run")):
             replaced["run"] = self._add("run", keys["run"])
+            self._function = (replaced["run"].partition(":")[2], keys["run"])
         for key in ("searcher", "scheduler"):
             if key in keys:
                 replaced[key] = self._plugin(key, keys[key])
@@ -113,16 +146,16 @@ class Pickles:
                 modules.add(obj.__name__ if isinstance(obj, types.ModuleType) else str(named.__module__))
                 return super().reducer_override(obj)
 
-        file, home = io.BytesIO(), sys.modules.get(getattr(_unwrapped(value), "__module__", ""))
-        with contextlib.ExitStack() as stack:
-            if home is not None and not self._is_importable(home):
-                cloudpickle.register_pickle_by_value(home)
-                stack.callback(cloudpickle.unregister_pickle_by_value, home)
+        file = io.BytesIO()
+        home = _home(value)
+        with _by_value(None if self._is_importable(home) else home):
             Noting(file).dump(value)
         return file.getvalue()
 
-    def _is_importable(self, module: types.ModuleType) -> bool:
+    def _is_importable(self, module: types.ModuleType | None) -> bool:
         """Whether a worker will find the module under its name: installed, or in the snapshot."""
+        if module is None:
+            return True
         file, parts = getattr(module, "__file__", None), module.__name__.split(".")
         if file is None or parts[0] in ("hpod", "__main__") or is_installed(Path(file)):
             return True
@@ -130,10 +163,26 @@ class Pickles:
         return Path(file).resolve() in (expected.with_suffix(".py"), expected / "__init__.py")
 
 
-def is_installed(file: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(file.parts)) or any(
-        file.is_relative_to(sysconfig.get_path(each)) for each in ("stdlib", "scripts")
-    )
+def _home(value: Any) -> types.ModuleType | None:
+    return sys.modules.get(getattr(_unwrapped(value), "__module__", ""))
+
+
+def _is_on_path(module: Any) -> bool:
+    """It is not if it was loaded by its file's name."""
+    file = Path(module.__file__).resolve()
+    places = (Path(each, *module.__name__.split(".")).resolve() for each in sys.path)
+    return any(file in (each.with_suffix(".py"), each / "__init__.py") for each in places)
+
+
+@contextlib.contextmanager
+def _by_value(module: types.ModuleType | None) -> Iterator[None]:
+    import cloudpickle
+
+    with contextlib.ExitStack() as stack:
+        if module is not None:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def name_of(value: Any) -> str:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hpod.client import snapshot
-from hpod.client.pickling import Pickles, is_installed, name_of
+from hpod.client.import_paths import is_installed
+from hpod.client.pickling import Pickles, name_of
 from hpod.client.snapshot import Snapshot
 from hpod.integrations.catalogue import callbacks, check_callbacks
-from hpod.model.errors import InputError
+from hpod.model.errors import HpodWarning, InputError
 from hpod.search import catalogue
 from hpod.spec import loading
 from hpod.spec.checks import safe_name
@@ -62,6 +64,8 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
     settings = check_plugins(anchored(_with_registered(settings, pickles), base), path)
     folder = (base / os.path.expanduser(settings.code)).resolve()
     taken = snapshot.take(folder, settings, file, pickles, Home.from_environment())
+    for text in taken.warnings:
+        warnings.warn(text, HpodWarning, stacklevel=2)
     return Project(settings, taken, base, named, always_new)
 
 

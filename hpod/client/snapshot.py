@@ -11,12 +11,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from hpod.client.pickling import Pickles
+from hpod.client import import_paths, surroundings
+from hpod.client.mentions import Mentions, is_document
+from hpod.client.pickling import SET_UP, Pickles
 from hpod.client.walking import Walk
 from hpod.client.written import Written
 from hpod.model import archive
 from hpod.model.errors import InputError
-from hpod.model.experiment import PICKLED, PYTHON, Code
+from hpod.model.experiment import PICKLED, PYTHON, Checkout, Code
+from hpod.model.messages import Blob
+from hpod.runtime import script
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
 from hpod.store.home import Home
@@ -41,33 +45,98 @@ class Snapshot:
     left_out: dict[str, str]
     preload: tuple[str, ...]
     pickled_bytes: int
+    import_paths: tuple[str, ...]
+    neighbours: tuple[str, ...]
+    checkout: Checkout | None
+    texts: tuple[str, ...]  # what can name a file and is none: the settings, and the pickles' strings
+    warnings: tuple[str, ...]
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(ascii((sorted(self.digests.items()), self.links)).encode()).hexdigest()
+        return _digest_of_all(self.digests, self.links)
+
+    def describe(self, blob: Blob) -> Code:
+        """Its record, once its entries are in `blob`."""
+        return Code(
+            blob=blob,
+            digest=self.digest,
+            folder=str(self.folder),
+            links=self.links,
+            left_out=tuple(sorted(self.left_out, key=lambda name: name.count("/"))[:_MOST_LEFT_OUT]),
+            preload=self.preload,
+            python=PYTHON if self.pickled_bytes else None,
+            file=str(self.file) if self.file else None,
+            import_paths=self.import_paths,
+            neighbours=self.neighbours,
+            checkout=self.checkout,
+        )
 
     def store(self, bucket: Bucket, experiment: str) -> Code:
-        blob = bucket.put(key(experiment, secrets.token_hex(8)), archive.stream(sorted(self.entries.items())))
-        python = PYTHON if self.pickled_bytes else None
-        left_out = tuple(sorted(self.left_out, key=lambda name: name.count("/"))[:_MOST_LEFT_OUT])
-        file = str(self.file) if self.file else None
-        return Code(blob, self.digest, str(self.folder), self.links, left_out, self.preload, python, file)
+        content = archive.stream(sorted(self.entries.items()))
+        return self.describe(bucket.put(key(experiment, secrets.token_hex(8)), content))
 
-    def changes_from(self, code: Code, bucket: Bucket) -> list[str]:
-        """Lines such as `code: train.py changed`."""
+    def changes_from(self, code: Code, bucket: Bucket, only_inputs: bool = False) -> list[str]:
+        """Lines such as `code: train.py changed`. `only_inputs` passes over what no trial would read."""
         if code.digest == self.digest:
             return []
-        before = _stored_digests(code, bucket)
-        if code.file and Path(code.file).is_relative_to(code.folder):
-            before.pop(Path(code.file).relative_to(code.folder).as_posix(), None)
+        before = self._comparable(_stored_digests(code, bucket), code)
         found = {
             "changed": [name for name, each in self.digests.items() if before.get(name, each) != each],
             "added": [name for name in self.digests if name not in before],
             "removed": [name for name in before if name not in self.entries],
             "linked": [name for name in self.links if name not in code.links],
+            "no longer linked": [name for name in code.links if name not in self.links],
         }
+        if only_inputs:
+            found = self._inputs(found, before, code)
         lines = [f"code: {listed(map(_spoken, names))} {what}" for what, names in found.items() if names]
-        return lines or ["code: changed"]
+        return lines or ([] if only_inputs else ["code: changed"])
+
+    def _comparable(self, stored: dict[str, str], code: Code) -> dict[str, str]:
+        """The digests that made up `code.digest`, as far as the stored files tell."""
+        if code.file and Path(code.file).is_relative_to(code.folder):
+            stored.pop(Path(code.file).relative_to(code.folder).as_posix(), None)
+        stored.pop(script.FILE, None)
+        if not code.python:
+            return stored
+        stored = {name: each for name, each in stored.items() if not name.endswith(".ipynb")}
+        # A pickle's digest is not that of its bytes. These are the same if they give the same whole.
+        pickles = {name: each for name, each in self.digests.items() if _is_pickle(name)}
+        assumed = {name: each for name, each in stored.items() if not _is_pickle(name)} | pickles
+        if _digest_of_all(assumed, code.links) == code.digest:
+            return assumed
+        return stored | {name: "" for name in stored if _is_pickle(name)}
+
+    def _inputs(
+        self, found: dict[str, list[str]], before: dict[str, str], code: Code
+    ) -> dict[str, list[str]]:
+        # A new script that plots the results names the figures, but no trial runs it.
+        files = {
+            name: path for name, path in self.entries.items() if name in before and isinstance(path, Path)
+        }
+        mentions = Mentions(files, self.texts)
+
+        # Snapshots that record no checkout went by `.gitignore` files alone, whatever git said.
+        is_older = code.checkout is None and self.checkout is not None
+
+        def is_input(name: str, what: str) -> bool:
+            if name.startswith(PICKLED):
+                return name != SET_UP or name in before  # older snapshots hold no set-up
+            if is_older and _within(name, (*code.left_out, *code.links, *self.left_out, *self.links)):
+                return False
+            if what.endswith("linked"):
+                return True
+            return mentions.may_read(name) or (what != "added" and not is_document(name))
+
+        return {what: [name for name in names if is_input(name, what)] for what, names in found.items()}
+
+
+def _digest_of_all(digests: Mapping[str, str], links: tuple[str, ...]) -> str:
+    return hashlib.sha256(ascii((sorted(digests.items()), links)).encode()).hexdigest()
+
+
+def _is_pickle(name: str) -> bool:
+    return name.startswith(PICKLED) and name.endswith(".pkl")
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
@@ -76,6 +145,8 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def _spoken(name: str) -> str:
+    if name == SET_UP:
+        return "the script's arguments or set-up"
     return "the pickled code" if name.startswith(PICKLED) else name
 
 
@@ -88,6 +159,7 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     links = _links(walk, folder, wanted, explicit=settings.link is not None)
     files = {name: path for name, path in walk.files.items() if not _within(name, links)}
     _check_entry(settings, files, walk.left_out, links)
+    pickles.capture_script(files, repr(settings.to_dict()))
     digests, imported, size = dict(pickles.digests), set(pickles.modules), pickles.size
     for name, path in files.items():
         content = path.read_bytes()
@@ -100,8 +172,26 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     folders = {name: path for name, path in walk.folders.items() if not _within(name, links)}
     left_out = {name: why for name, why in walk.left_out.items() if not _within(name, links)}
     entries: dict[str, Path | bytes] = {**folders, **files, **pickles.files()}
+    texts = (repr(settings.to_dict()), *pickles.texts())
+    checkout = surroundings.checkout(folder)
+    if settings.run and not settings.run.partition(":")[0].endswith(".py"):
+        imported.add(settings.run.partition(":")[0])
     return Snapshot(
-        folder, file, entries, digests, len(files), size, links, left_out, _preload(imported), pickles.size
+        folder=folder,
+        file=file,
+        entries=entries,
+        digests=digests,
+        file_count=len(files),
+        size=size,
+        links=links,
+        left_out=left_out,
+        preload=_preload(imported),
+        pickled_bytes=pickles.size,
+        import_paths=import_paths.inside(folder, files, imported),
+        neighbours=surroundings.neighbours(folder, Mentions(files, texts), checkout),
+        checkout=checkout,
+        texts=texts,
+        warnings=(*pickles.warnings, *import_paths.warnings(folder, files, imported)),
     )
 
 

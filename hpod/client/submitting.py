@@ -57,7 +57,7 @@ def _compare(store: Store, project: Project, record: Experiment) -> tuple[list[s
     source, wanted = BrokerSource(store, record.id, record.name), comparable(project.settings)
     newest = store.experiments.revision_count(record.id) - 1
     stored = comparable(source.settings(newest))
-    code = project.snapshot.changes_from(source.revision(newest).code, store.code)
+    code = project.snapshot.changes_from(source.revision(newest).code, store.code, only_inputs=True)
     changes = differences(stored, wanted)
     if changes and not code and all(each.partition(":")[0] in _BUDGETS for each in changes):
         earlier = (comparable(source.settings(number)) for number in range(newest))

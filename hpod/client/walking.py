@@ -6,8 +6,8 @@ import os
 import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
+from hpod.client.ignoring import Rules
 from hpod.client.written import Written
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import InputError
@@ -17,16 +17,12 @@ from hpod.store.address import PREFIXES
 LARGEST_FILE_BYTES = 10 << 20
 _MOST_FILES, _MOST_BYTES = 20_000, 512 << 20
 _MOST_LINKED_FILES = 1000
-_IGNORE_FILES = (".gitignore", ".hpodignore")
 # Nobody misses these, so they are not mentioned.
 _CLUTTER = {
     *(".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", ".DS_Store", ".idea", ".vscode"),
     *(".mypy_cache", ".pytest_cache", ".ruff_cache"),
 }
 _OWN_OUTPUT = "hpod's output"
-
-#: Patterns, with the folder that they count from.
-_Rules = list[tuple[Path, Any]]
 
 
 class Walk:
@@ -39,10 +35,9 @@ class Walk:
         self.left_out: dict[str, str] = {}
         self.size = 0
         self._root, self._links, self._own_folders, self._written = root, links, own_folders, written
-        self._visit(root, _inherited_rules(root), (root,))
+        self._visit(root, Rules.at(root), (root,))
 
-    def _visit(self, folder: Path, rules: _Rules, above: tuple[Path, ...]) -> None:
-        rules = rules + _rules_in(folder)
+    def _visit(self, folder: Path, rules: Rules, above: tuple[Path, ...]) -> None:
         for path in sorted(folder.iterdir()):
             if path.name in _CLUTTER:
                 continue
@@ -56,14 +51,14 @@ class Walk:
                 self.left_out[name] = reason
             elif stat.S_ISDIR(status.st_mode):
                 self.folders[name] = path
-                self._visit(path, rules, (*above, path.resolve()))
+                self._visit(path, rules.inside(path), (*above, path.resolve()))
             else:
                 self.files[name] = path
                 self.size += status.st_size
                 self._check_size()
 
     def _reason(
-        self, name: str, path: Path, status: os.stat_result, rules: _Rules, above: tuple[Path, ...]
+        self, name: str, path: Path, status: os.stat_result, rules: Rules, above: tuple[Path, ...]
     ) -> str | None:
         is_folder = stat.S_ISDIR(status.st_mode)
         if not os.access(path, os.R_OK | (os.X_OK if is_folder else 0)):
@@ -83,7 +78,7 @@ class Walk:
             return "may hold secrets"
         elif status.st_size > LARGEST_FILE_BYTES:
             return f"over {format_size(LARGEST_FILE_BYTES)}"
-        if _is_ignored(path, is_folder, rules):
+        if rules.ignores(path, is_folder):
             return "ignored"
         if name in self._links and is_folder and (path.is_symlink() or _is_bulky(path)):
             return "linked"
@@ -97,44 +92,6 @@ class Walk:
                 f"{format_size(_MOST_BYTES)}, reached in {top}. Name data in `link` or in a .hpodignore "
                 "file, or set `code` to a smaller folder."
             )
-
-
-def _rules_in(folder: Path) -> _Rules:
-    rules = []
-    for path in (folder / each for each in _IGNORE_FILES):
-        if os.path.isfile(path) and os.access(path, os.R_OK):
-            from pathspec import GitIgnoreSpec
-
-            lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
-            rules.append((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))))
-    return rules
-
-
-def _is_pattern(line: str) -> bool:
-    """git skips a line that it cannot read, where pathspec raises."""
-    from pathspec import GitIgnoreSpec
-
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except Exception:  # its own errors, and those of the regular expression that it builds
-        return False
-    return True
-
-
-def _inherited_rules(root: Path) -> _Rules:
-    """Those of the repository around `root`, unless they ignore `root` itself and so all that it holds."""
-    chain = [root, *root.parents]
-    top = next((index for index, each in enumerate(chain) if os.path.exists(each / ".git")), 0)
-    rules = [rule for folder in reversed(chain[1 : top + 1]) for rule in _rules_in(folder)]
-    return [] if _is_ignored(root, True, rules) else rules
-
-
-def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
-    for base, patterns in reversed(rules):
-        name = path.relative_to(base).as_posix() + ("/" if is_folder else "")
-        if (ignored := patterns.check_file(name).include) is not None:
-            return bool(ignored)
-    return False
 
 
 def _sizes(folder: Path) -> Iterator[int]:

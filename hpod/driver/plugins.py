@@ -32,7 +32,7 @@ class Plugins:
         if settings.callbacks or own_searcher(settings) or own_scheduler(settings):
             self._folder = Path(tempfile.mkdtemp(prefix="hpod-driver-", dir=self._scratch))
             self._store.code.extract(revision.code.blob, self._folder / "code")
-            sys.path.insert(0, str(self._folder / "code"))
+            sys.path[:0] = [str(self._folder / "code" / each) for each in (".", *revision.code.import_paths)]
             importlib.invalidate_caches()
         return Setup(
             settings,

@@ -35,6 +35,8 @@ def run(
     `given` is an experiment file, a mapping of its keys, or the function or Trainable class to run; `keys`
     are laid over it. Raises HpodError if the experiment fails.
     """
+    if entry := sys.modules.get("hpod.runtime.entry"):
+        entry.refuse_search_at_import()
     if workers is not None and (type(workers) is not int or workers < 1):
         raise InputError(f"workers: expected a whole number of 1 or more, got {workers!r}.")
     if devices is not None:

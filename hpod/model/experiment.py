@@ -16,6 +16,15 @@ PYTHON = "{}.{}".format(*sys.version_info)
 
 
 @dataclass(frozen=True)
+class Checkout:
+    """Where the git repository around the code stood."""
+
+    top: str  # from the code's folder, such as `..`
+    commit: str | None
+    branch: str | None
+
+
+@dataclass(frozen=True)
 class Code:
     blob: Blob
     digest: str
@@ -25,6 +34,9 @@ class Code:
     preload: tuple[str, ...] = ()  # the heavy libraries that it imports
     python: str | None = None  # the version that its pickles need
     file: str | None = None  # the experiment file, which the digest leaves out
+    import_paths: tuple[str, ...] = ()  # its folders that modules are imported from, such as `src`
+    neighbours: tuple[str, ...] = ()  # paths such as `../datasets`, which are linked where they exist
+    checkout: Checkout | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,12 @@ from hpod.runtime.signals import Signals
 _PRELOADS = {
     "numpy": ("numpy", "numpy.random"),
     "scipy": ("scipy", "scipy.sparse", "scipy.stats"),
+    "pickles": (
+        "cloudpickle",
+        "hpod.runtime.script",
+        "hpod.runtime.script_directory",
+        "hpod.runtime.script_steps",
+    ),
     "pandas": ("pandas",),
     "sklearn": ("sklearn", "sklearn.datasets", "sklearn.metrics", "sklearn.model_selection"),
     "torch": ("torch", "numpy.random", "torch._dynamo"),

@@ -17,6 +17,9 @@ class Job:
     code: str = ""  # the unpacked snapshot, which is only ever copied
     links: dict[str, str] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()
+    origin: str = ""  # the folder that the snapshot was taken from
+    nesting: str = ""  # the last folders of that path, which the working directory has too
+    import_paths: tuple[str, ...] = ()
     run: str | None = None
     command: tuple[str, ...] | None = None
     resume: tuple[str, ...] = ()  # added to the command when there is a checkpoint
@@ -41,22 +44,27 @@ class Job:
     rank: int = 0
     ranks: int | None = None  # None: not distributed
     env: dict[str, str] = field(default_factory=dict)
+    sets_path: bool = False  # the experiment's `env` gives PATH
     preload: tuple[str, ...] = ()
     resident: str | None = None  # the folder of a reused process
     rehearsal: bool = False  # `hpod try` wants to hear what the trial does
 
     @property
     def work(self) -> str:
-        return working_directory(self.resident or self.folder)
+        return working_directory(self.resident or self.folder, self.nesting)
 
     @property
     def imported(self) -> str:
         """Where the code is imported from. A reused process has a copy that outlasts its trials' changes."""
-        return os.path.join(self.resident, "code") if self.resident else self.work
+        return (
+            os.path.normpath(os.path.join(self.resident, "code", self.nesting))
+            if self.resident
+            else self.work
+        )
 
 
-def working_directory(folder: str | Path) -> str:
-    return os.path.join(folder, "work")
+def working_directory(folder: str | Path, nesting: str = "") -> str:
+    return os.path.normpath(os.path.join(folder, "work", nesting))
 
 
 class Folders:

@@ -14,12 +14,13 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hpod.model import codec
 from hpod.model.states import Outcome
-from hpod.runtime import running, workspace
+from hpod.runtime import entry, running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import End
 from hpod.runtime.job import Job
 from hpod.store.home import locator
 from hpod.store.store import Store
+from hpod.worker import variables
 from hpod.worker.launcher import Processes, Recipe
 from hpod.worker.options import WorkerOptions
 from hpod.worker.scratch import Scratch
@@ -95,6 +96,8 @@ def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
             if job.ranks is None:
                 workspace.lay_out(job.code, job.links, job.work)
             with _put_back_afterwards(job.folder):
+                for name in list(filter(variables.misleads, os.environ)):
+                    del os.environ[name]
                 os.environ.update(recipe.env)
                 end = running.attempt(job, channel, None)
         except KeyboardInterrupt:
@@ -108,9 +111,13 @@ def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
 @contextlib.contextmanager
 def _put_back_afterwards(folder: str) -> Iterator[None]:
     directory, environ, path, arguments = os.getcwd(), dict(os.environ), list(sys.path), sys.argv
+    main = sys.modules["__main__"]
+    entry.in_script = True
     try:
         yield
     finally:
+        entry.in_script = False
+        sys.modules["__main__"] = main
         os.chdir(directory)
         os.environ.clear()
         os.environ.update(environ)

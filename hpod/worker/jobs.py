@@ -38,6 +38,7 @@ def unpack_code(contact: Contact, scratch: Scratch, version: Version) -> asyncio
     async def unpack() -> Path:
         folder = scratch.new_path("code")
         await contact.transfer(contact.store.code.extract, version.code.blob, folder)
+        await contact.transfer(version.furnish, folder)
         return folder
 
     if version.folder is None or (version.folder.done() and version.folder.exception()):
@@ -56,7 +57,8 @@ async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Wo
     if work.files:
         await contact.transfer(contact.store.blobs.extract, work.files, folders.files)
     if version.settings.resources.distributed:
-        await contact.transfer(workspace.lay_out, str(code), version.links, working_directory(folders.root))
+        directory = working_directory(folders.root, version.nesting)
+        await contact.transfer(workspace.lay_out, str(code), version.links, directory)
     return code
 
 
@@ -69,12 +71,15 @@ def for_ranks(version: Version, work: Work, place: Place, ranks: int) -> Iterato
         code=str(place.code),
         links=version.links,
         left_out=version.code.left_out,
+        origin=version.code.folder,
+        nesting=version.nesting,
+        import_paths=version.code.import_paths,
         run=settings.run,
-        command=settings.command,
-        resume=settings.resume,
+        command=settings.command and version.variables.words(settings.command),
+        resume=version.variables.words(settings.resume),
         booleans=settings.booleans,
         patterns=settings.metrics,
-        config=build_config(settings.config, work.params),
+        config=build_config(version.constants, work.params),
         number=work.trial,
         attempt=work.attempt,
         seed=work.seed,
@@ -91,6 +96,7 @@ def for_ranks(version: Version, work: Work, place: Place, ranks: int) -> Iterato
         devices=tuple(map(str, devices)),
         has_gpu=bool(devices) and place.machine.backend != "none",
         env=visibility(place.machine, devices),
+        sets_path="PATH" in settings.env,
         preload=version.code.preload,
         resident=str(place.resident) if place.resident else None,
     )
