@@ -35,8 +35,7 @@ def run(
     `given` is an experiment file, a mapping of its keys, or the function or Trainable class to run; `keys`
     are laid over it. Raises HpodError if the experiment fails.
     """
-    if entry := sys.modules.get("hpod.runtime.entry"):
-        entry.refuse_search_at_import()
+    _refuse_recursion()
     if workers is not None and (type(workers) is not int or workers < 1):
         raise InputError(f"workers: expected a whole number of 1 or more, got {workers!r}.")
     if devices is not None:
@@ -46,6 +45,20 @@ def run(
     experiment, status = running.run(order, options, None if quiet else sys.stderr, debug, mirror=False)
     status.raise_if_failed()
     return experiment.results()
+
+
+def _refuse_recursion() -> None:
+    """A script without a `__main__` guard calls `run` again in each process that imports it."""
+    if entry := sys.modules.get("hpod.runtime.entry"):
+        entry.refuse_search_at_import()
+    processes = sys.modules.get("multiprocessing")
+    caller = sys._getframe(2)
+    is_import = caller.f_code.co_name == "<module>" and caller.f_globals.get("__name__") != "__main__"
+    if processes and is_import and processes.current_process().name != "MainProcess":
+        raise InputError(
+            f"{caller.f_code.co_filename}:{caller.f_lineno}: a child process that imports this file would "
+            'start the search again. Put the call under `if __name__ == "__main__":`.'
+        )
 
 
 def load(source: str | os.PathLike[str], broker: str | None = None) -> Results:

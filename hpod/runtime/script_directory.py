@@ -20,9 +20,9 @@ class _Fallback:
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("os.listdir", "os.scandir") or (event == "open" and not arguments[2] & _WRITING):
             with contextlib.suppress(OSError, TypeError, ValueError):
-                self._provide(os.fsdecode(arguments[0]))
+                self.provide(os.fsdecode(arguments[0]))
 
-    def _provide(self, path: str) -> None:
+    def provide(self, path: str) -> None:
         original = os.path.join(self._original, path)
         if os.path.isabs(path) or os.path.lexists(path) or not os.path.exists(original):
             return
@@ -38,5 +38,8 @@ def enter(directory: str, watch: bool) -> None:
         os.makedirs(directory, exist_ok=True)
         os.chdir(directory)
         os.environ["PWD"] = os.getcwd()
-    elif watch and os.path.isdir(directory):
-        sys.addaudithook(_Fallback(directory, os.getcwd()))
+    elif os.path.isdir(directory):
+        fallback = _Fallback(directory, os.getcwd())
+        fallback.provide("data")  # also for libraries that open files without Python
+        if watch:
+            sys.addaudithook(fallback)

@@ -247,3 +247,29 @@ def test_a_named_search_continues_unless_its_trials_would_differ(box):
     box.write("notes.md", "so far so good")
     assert "Continuing" in box.python("tune.py", 1, "--verbose").stderr
     assert "the script's arguments or set-up changed" in box.python("tune.py", 2, code=1).stderr
+
+
+def test_torch_is_set_up_as_in_the_script(box):
+    script = """
+    import torch
+    from torch.utils.data import DataLoader, Dataset
+
+    torch.set_default_dtype(torch.float64)
+    torch.backends.cudnn.benchmark = True
+
+    class Numbers(Dataset):
+        def __len__(self):
+            return 2
+        def __getitem__(self, index):
+            return torch.ones(1)
+
+    class Net(torch.nn.Linear):
+        pass
+
+    def train(config):
+        torch.save(Net(1, 1), "net.pt")
+        net = torch.load("net.pt", weights_only=False)
+        batch = next(iter(DataLoader(Numbers(), num_workers=1)))
+        return {"loss": 0, "seen": [str(net(batch).dtype), torch.backends.cudnn.benchmark]}
+    """
+    assert seen(box, script) == ["torch.float64", True]
