@@ -28,6 +28,7 @@ from hpod.store.store import Store
 
 _POLL_S = 2.0
 _LINGER_S = 3.0  # for the supervisors' leaves, each of which would otherwise need a new driver
+_TIMEKEEPING_S = 10.0  # the most of a time budget's spending that a takeover can forget
 _SWEEP_LEASES = 10
 _TAKEOVER_TRIES = 20
 
@@ -59,6 +60,7 @@ class Driver:
         self._wake = threading.Event()
         self._hints: set[Queue] = set(KINDS)
         self._told_waits = False
+        self._committed_at = 0.0
 
     def run(self) -> None:
         """Until the experiment rests or is deleted, or another driver has it."""
@@ -142,7 +144,7 @@ class Driver:
                 self._publisher.sweep_orphans(state)
                 swept = now
             if not busy:
-                left = self.engine.seconds_left(time.time())
+                left = self.engine.seconds_left(time.monotonic())
                 self._wake.wait(min(polled + period_s - time.monotonic(), math.inf if left is None else left))
 
     def _may_rest(self, idle_s: float) -> bool:
@@ -167,17 +169,18 @@ class Driver:
         return inputs
 
     def _calls_for_round(self, inputs: Inputs) -> bool:
-        closing, left = self.engine.state.standing.closing, self.engine.seconds_left(inputs.now)
+        closing, left = self.engine.state.standing.closing, self.engine.seconds_left(time.monotonic())
         return (
             bool(inputs.messages or inputs.abandoned or inputs.proposals or inputs.warnings)
             or inputs.searcher_waits != self._told_waits
             or (closing is not None and inputs.followed >= closing)
-            or (left is not None and left <= 0)
+            or (left is not None and (left <= 0 or time.monotonic() - self._committed_at > _TIMEKEEPING_S))
         )
 
     def _commit(self, inputs: Inputs) -> None:
         settings = self.engine.state.settings
         timed = own_scheduler(settings)
+        inputs.clock = self._committed_at = time.monotonic()
         with (
             self._stopwatch.timing(f"scheduler {settings.scheduler.name}")
             if timed

@@ -135,8 +135,14 @@ class Attempts:
             details = {"fresh": fresh, "final": report.final, "rung": rung, "time": report.time}
             details["index"] = report.index
             state.emit("result", trial.number, step=report.step, metrics=report.metrics, **details)
-        if fresh and not trial.confirming:
+        if report.advanced and trial.owed_pause is not None and (fresh or report.step == trial.heard):
+            self._lifecycle.park(trial, trial.owed_pause)
+        elif fresh and not trial.confirming:
             self._judge(trial, report, rung)
+        elif (
+            report.advanced and trial.owed_pause is not None and report.step < trial.heard and not trial.fate
+        ):
+            state.tell(trial, cleared=report.step)
 
     def _judge(self, trial: Trial, report: Reported, rung: int | None) -> None:
         objectives = self._state.settings.objectives
@@ -160,8 +166,7 @@ class Attempts:
         if decision.action == "stop":
             self._lifecycle.halt(trial, Fate(TrialState.STOPPED, reason), Halt.STOP)
         else:
-            trial.parked = True
-            self._lifecycle.halt(trial, Fate(TrialState.PAUSED, reason), Halt.PAUSE)
+            self._lifecycle.park(trial, reason)
 
     def _save(self, trial: Trial, saved: Saved) -> None:
         checkpoint = saved.checkpoint

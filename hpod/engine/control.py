@@ -58,7 +58,12 @@ class Control:
 
     def pause_for(self, fault: PluginFault) -> None:
         advice = "Mend it and run `hpod update`, or try again with `hpod resume`."
-        self.pause(f"the {fault.name} raised {fault.summary}. {advice}", fault.traceback)
+        reason = f"the {fault.name} raised {fault.summary}. {advice}"
+        self.pause(reason, fault.traceback)
+        standing = self._standing
+        if standing.state is ExperimentState.PAUSED and not standing.detail:  # a user had paused it
+            standing.reason = reason
+            standing.detail = fault.traceback
 
     def resume(self) -> None:
         state, standing = self._state, self._standing
@@ -103,6 +108,7 @@ class Control:
             trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
             trial.best = trial.outputs = None
             trial.losses_in_a_row = 0
+            trial.retried = True
             for attempt in trial.attempts:
                 attempt.charged = False
             seeds.summarise(state, trial.point, trial.confirming)
@@ -139,9 +145,16 @@ class Control:
 
     def _first_trials_failed(self) -> bool:
         state = self._state
-        first = state.trials[:_FIRST_TRIALS]
-        worked = state.counts[TrialState.COMPLETED] + state.counts[TrialState.STOPPED]
-        return not worked and sum(each.state is TrialState.FAILED for each in first) == _FIRST_TRIALS
+        if sum(each.state is TrialState.FAILED for each in state.trials[:_FIRST_TRIALS]) < _FIRST_TRIALS:
+            return False
+        if state.counts[TrialState.COMPLETED] or state.counts[TrialState.STOPPED]:
+            return False
+        state.reindex()
+        # Trials that began later do not count, or a fault that comes after a step would never end the search.
+        failed_at = max(each.attempts[-1].ended or 0 for each in state.trials[:_FIRST_TRIALS])
+        others = [state.trials[each] for each in state.unfinished]
+        is_working = any(each.progress.step and each.attempts[-1].started <= failed_at for each in others)
+        return not is_working and not any(each.retried for each in others)
 
     def end_search(self, reason: str, spare: int | None = None) -> None:
         self._standing.search_over, self._standing.spent = reason, True

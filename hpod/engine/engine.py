@@ -15,12 +15,14 @@ from hpod.engine.proposer import Proposer, make_problem
 from hpod.engine.scheduling import Scheduling, fault_of
 from hpod.engine.state import Member, State
 from hpod.model.experiment import Memory, Precedent, Round
-from hpod.model.messages import Joined, Left, Message, Queue, Request, Unreadable
+from hpod.model.messages import Ended, Joined, Left, Message, Queue, Request, Unreadable
 from hpod.model.plugins import Scheduler, Searcher, TrialView
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
 from hpod.spec.settings import Settings
+
+_LONGEST_UNSEEN_S = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Engine:
         """How many configurations the searcher should suggest now."""
         return self._planning.wanted()
 
-    def seconds_left(self, now: float) -> float | None:
+    def seconds_left(self, clock: float) -> float | None:
         """Until a round is needed to end the time budget."""
         state, budget = self.state, self.state.settings.time_budget_s
         if (
@@ -85,14 +87,12 @@ class Engine:
             return None
         if not self._planning.active or state.standing.confirming:
             return None
-        return budget - state.standing.seconds - (now - self._clock)
+        return budget - state.standing.seconds - (clock - self._clock)
 
     def decide(self, inputs: Inputs) -> Round:
         state = self.state
         state.begin(inputs.now)
-        if self._clock is not None and state.counts[TrialState.RUNNING]:
-            state.standing.seconds += max(0.0, inputs.now - self._clock)
-        self._clock = inputs.now
+        self._count_time(inputs)
         for warning in inputs.warnings:
             state.warn(warning)
         state.round.memories.update(inputs.memories)
@@ -109,6 +109,17 @@ class Engine:
         self._control.settle(inputs.followed)
         state.standing.waiting = self._waiting(inputs)
         return state.finish()
+
+    def _count_time(self, inputs: Inputs) -> None:
+        state = self.state
+        clock = inputs.now if inputs.clock is None else inputs.clock
+        elapsed_s = 0.0 if self._clock is None else max(0.0, clock - self._clock)
+        self._clock = clock
+        if state.counts[TrialState.RUNNING]:
+            state.standing.seconds += elapsed_s
+        elif state.open and any(isinstance(each.body, Ended) for each in inputs.messages):
+            # Short trials start and end between two rounds, and are never seen to run.
+            state.standing.seconds += min(elapsed_s, _LONGEST_UNSEEN_S)
 
     def _observe(self, inputs: Inputs) -> None:
         state = self.state

@@ -41,4 +41,6 @@ class Inputs:
     searcher_waits: bool = False
     memories: dict[str, Memory] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # What the time budget is measured on, if not `now`: a clock that stands still while the machine sleeps.
+    clock: float | None = None
     followed: int = -1  # every plug-in has heard the rounds up to this one

@@ -39,7 +39,7 @@ class Lifecycle:
             checkpoint=trial.latest.blob if trial.latest else None,
             inherited=trial.inherited,
             rungs=() if trial.confirming else self._scheduling.steps,
-            heard=trial.heard,
+            heard=trial.heard if trial.owed_pause is None else 0,
             alone=trial.alone,
             solo=trial.losses_in_a_row >= SOLO_AFTER_LOSSES,
             learned_gpu_bytes=state.standing.peak_gpu_bytes,
@@ -68,10 +68,17 @@ class Lifecycle:
         elif trial.state is TrialState.QUEUED:
             trial.move(TrialState.PAUSED, fate.reason)
 
+    def park(self, trial: Trial, reason: str) -> None:
+        """Pause it until the scheduler resumes it."""
+        trial.parked = True
+        trial.owed_pause = None
+        self.halt(trial, Fate(TrialState.PAUSED, reason), Halt.PAUSE)
+
     def end(self, trial: Trial, outcome: TrialState, reason: str) -> None:
         state = self._state
         trial.move(outcome, reason)
-        trial.fate, trial.latest, trial.parked = None, None, False
+        trial.fate = trial.latest = trial.owed_pause = None
+        trial.parked = False
         point_done = seeds.summarise(state, trial.point, trial.confirming)
         if not trial.confirming:
             self._scheduling.on_end(trial.view(state.settings.objectives))
@@ -81,6 +88,10 @@ class Lifecycle:
         """Decide what follows from an attempt whose outcome has just been set."""
         trial.work = None
         outcome, fate = attempt.outcome, trial.fate
+        has_saved = trial.latest is not None and trial.latest.progress.step >= trial.heard
+        if trial.parked and outcome is not Outcome.PAUSED and not has_saved:
+            trial.parked = False
+            trial.owed_pause = fate.reason if fate else ""
         if outcome is Outcome.COMPLETED:
             self.end(trial, TrialState.COMPLETED, attempt.reason)
         elif self._state.fatal is trial:

@@ -96,9 +96,10 @@ def _differ(one: Spread, other: Spread, name: str) -> bool:
     if one.deviation is None or other.deviation is None:
         return False
     gap = abs(one.means[name] - other.means[name])
-    first, second = one.deviation**2 / one.runs, other.deviation**2 / other.runs
-    if first + second == 0:
+    first, second = one.deviation / math.sqrt(one.runs), other.deviation / math.sqrt(other.runs)
+    error = math.hypot(first, second)  # a seed that diverged gives a deviation too large to square
+    if error == 0:
         return gap > 0
-    share = first / (first + second)
+    share = (first / error) ** 2
     degrees = 1 / (share**2 / (one.runs - 1) + (1 - share) ** 2 / (other.runs - 1))
-    return gap > student_quantile(degrees) * math.sqrt(first + second)
+    return gap > student_quantile(degrees) * error

@@ -104,6 +104,9 @@ class Trial:
     spread: Spread | None = None
     schedule: list[Change] = field(default_factory=list)
     outputs: Blob | None = None  # what it wrote in its working directory
+    # The scheduler's reason for a pause that was lost before its save. It trains back to that step first.
+    owed_pause: str | None = None
+    retried: bool = False  # at a user's request
     handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
 
     def move(self, state: TrialState, reason: str = "") -> None:

@@ -63,3 +63,10 @@ class Scratch:
 
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    if os.path.lexists(folder):  # a trial may have made a folder read-only
+        for parent, names, _ in os.walk(folder):
+            for path in (os.path.join(parent, each) for each in names):
+                if not os.path.islink(path):
+                    with contextlib.suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,103 @@
+"""Faults that meet features, on the engine alone."""
+
+import pytest
+
+from hpod.engine.inputs import Inputs
+from hpod.model.messages import Halt
+from hpod.model.states import Outcome
+from tests.engine.world import World
+
+
+def population():
+    return World(
+        trials=4, max_steps=9, scheduler={"name": "pbt", "interval": 3}, loss=lambda work, step: work.trial
+    )
+
+
+def at_meeting(world, step):
+    return [each for each in world.runs.values() if each.halt is Halt.PAUSE and each.progress.step == step]
+
+
+def test_a_population_that_is_killed_at_its_first_meeting_trains_back_to_it():
+    world = population()
+    world.run(until=lambda: len(at_meeting(world, 3)) == 4)
+    for run in at_meeting(world, 3):
+        world.kill(run)
+    world.run()
+    assert (world.standing.state, world.standing.steps) == ("completed", 36)
+    assert all([each.from_step for each in trial.attempts] == [0, 0, 3, 6] for trial in world.trials)
+
+
+def test_a_leader_that_is_killed_at_a_meeting_hands_on_that_meetings_weights():
+    world = population()
+    world.run(until=lambda: len(at_meeting(world, 6)) == 4)
+    world.kill(next(each for each in at_meeting(world, 6) if each.work.trial == 0))
+    world.run()
+    assert world.standing.steps == 36
+    assert [(each.step, each.parent) for each in world.trials[3].schedule] == [(0, None), (6, 0)]
+    assert [each.progress.reports for each in world.trials] == [9] * 4
+
+
+def test_a_time_budget_ends_a_search_of_trials_that_no_round_sees_running():
+    world = World(time_budget=3, max_steps=1, workers=1)
+    while not world.standing.state.ended:
+        assert world.now < 4
+        world.decide()
+        world.start_all()
+        world.now += 0.125
+        for run in list(world.runs.values()):
+            world.advance(run)
+            world.advance(run)
+    assert world.standing.seconds == 3
+
+
+def test_a_machines_sleep_spends_no_time_budget():
+    world = World(time_budget=60, max_steps=9)
+    world.run(until=lambda: world.runs)
+    assert world.engine.decide(Inputs(now=8 * 3600, clock=5)).standing.seconds == 5
+
+
+def test_a_searcher_that_raises_during_a_users_pause_is_heard_of():
+    world = World(trials=9, max_steps=2)
+    world.ask("pause")
+    world.fail_searcher()
+    assert "OSError: away" in world.standing.reason and world.standing.detail
+    world.ask("resume")
+    world.run()
+    assert world.standing.counts["completed"] == 9
+
+
+def fail_first_five(world, others_report):
+    world.decide()
+    world.start_all()
+    for run in list(world.runs.values()):
+        if run.work.trial < 5:
+            world.end(run, Outcome.ERROR)
+        elif others_report:
+            world.advance(run)
+    world.run()
+
+
+def test_five_early_failures_spare_trials_that_are_reporting():
+    world = World(workers=8, trials=8, max_steps=3, retries=0, scheduler="none")
+    fail_first_five(world, others_report=True)
+    assert (world.standing.state, world.standing.counts["completed"]) == ("completed", 3)
+
+
+def test_trials_that_five_early_failures_cancelled_can_be_retried():
+    world = World(workers=8, trials=8, max_steps=3, retries=0, scheduler="none")
+    fail_first_five(world, others_report=False)
+    assert world.standing.state == "failed"
+    world.ask("retry", 5, 6, 7)
+    world.run()
+    assert (world.standing.state, world.standing.counts["completed"]) == ("completed", 3)
+
+
+@pytest.mark.parametrize("huge", [1e200, 1.7e308, -1.7e308])
+def test_a_fresh_seed_that_diverges_does_not_break_the_comparison(huge):
+    confirm = {"top": 2, "seeds": 3}
+    world = World(
+        trials=4, max_steps=1, confirm=confirm, loss=lambda work, _: huge if work.trial == 5 else work.trial
+    )
+    world.run()
+    assert world.standing.state == "completed" and "fresh seeds" in world.standing.reason
