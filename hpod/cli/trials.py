@@ -100,9 +100,12 @@ def best(
     name: str | None, checkpoint: Path | None, outputs: Path | None, broker: str | None, as_json: bool
 ) -> None:
     """Show the best trial and its configuration."""
-    from hpod.local.wording import best_lines
+    from hpod.local.wording import best_lines, printable
 
-    trial = find_experiment(broker, name).best()
+    experiment = find_experiment(broker, name)
+    trial = experiment.best()
+    for warning in experiment.status(queues=False).warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
     _show_trial(trial, checkpoint, outputs, None if as_json else best_lines(trial), {})
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import shutil
 import warnings
@@ -14,6 +13,7 @@ from typing import Any
 from hpod.client.reading import BrokerSource, OutputCursor
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
+from hpod.model.kinds import as_json
 from hpod.model.messages import Blob
 from hpod.model.states import FAILURES, TrialState
 from hpod.model.trial import Trial
@@ -22,7 +22,6 @@ from hpod.results.source import Overview
 from hpod.results.trial import TrialResult
 from hpod.results.writing import HistoryFiles
 
-_OUTPUTS = "outputs"
 _ARCHIVES = ".archives.json"  # the checksum of each unpacked folder
 
 
@@ -106,8 +105,7 @@ class Export:
             self._fetch_archives(trial, layout.trial_folder(self.folder, trial.number))
 
     def _write_overview(self, overview: Overview, unroll: bool | None) -> None:
-        data = {"format": layout.FORMAT, **dataclasses.asdict(overview), "unroll": unroll}
-        if (text := json.dumps(data, indent=1)) != self._overview_text:
+        if (text := layout.encode_overview(overview, unroll)) != self._overview_text:
             _write_text(self.folder / layout.OVERVIEW, text)
             self._overview_text = text
 
@@ -126,7 +124,7 @@ class Export:
                 (folder / layout.OUTPUT).unlink(missing_ok=True)
                 entry = _Open(trial, history)
             entry.trial, config = trial, result.config
-            _write_text(folder / layout.PARAMS, json.dumps(config, indent=2))
+            _write_text(folder / layout.PARAMS, json.dumps(as_json(config), indent=2))
             history.write(trial, config, lambda after: self._source.reports(trial, after))
             self._append_output(entry)
             _write_errors(folder / layout.ERROR, trial)
@@ -148,7 +146,7 @@ class Export:
         if trial.files:
             wanted[layout.FILES] = trial.files
         if trial.outputs:
-            wanted[_OUTPUTS] = trial.outputs
+            wanted[layout.OUTPUTS] = trial.outputs
         if trial.number in self._from_callbacks:
             wanted[layout.CALLBACK_FILES] = self._from_callbacks[trial.number]
         self._problems.pop(trial.number, None)
@@ -156,7 +154,8 @@ class Export:
         present = dict(before)
         for name, checksum in before.items():
             is_ours = (
-                name in (layout.FILES, _OUTPUTS) or name.removeprefix(layout.CHECKPOINT_PREFIX).isdecimal()
+                name in (layout.FILES, layout.OUTPUTS)
+                or name.removeprefix(layout.CHECKPOINT_PREFIX).isdecimal()
             )
             is_ours |= name == layout.CALLBACK_FILES and name in wanted  # those are looked up only at the end
             if is_ours and (name not in wanted or wanted[name].sha256 != checksum):

@@ -19,6 +19,7 @@ from hpod.dashboard.guard import Guard
 from hpod.dashboard.views import Data, Views
 from hpod.model import archive
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, InputError
+from hpod.results.trial import checkpoint_of
 
 _MOST_LINES = 100
 _FAILURES: dict[type[HpodError], tuple[int, str]] = {
@@ -60,7 +61,7 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
         trial = views.find(_text(request, "name")).trial(_number(request, "trial"))
         part = "files" if _text(request, "part") == "files" else "checkpoint"
         # Unpacked and checked first: a worker says where an archive lies, and could name any file.
-        folder = trial.files() if part == "files" else trial.checkpoint()
+        folder = trial.files() if part == "files" else checkpoint_of(trial, None)
         name = f"trial-{trial.number}-{part}"
         return StreamingResponse(
             archive.stream((f"{name}/{inside}", path) for inside, path in archive.files_under(folder)),

@@ -6,6 +6,7 @@ from hpod.client.status import Status
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
+from hpod.results import caveats
 
 _OPENINGS = {
     TrialState.STOPPED: "Stopped early",
@@ -35,4 +36,6 @@ def reasons(trial: Trial, status: Status) -> list[str]:
         said.append("It is discarded, so it cannot be best and the searcher ignores it")
     elif not trial.feasible and trial.progress.reports:
         said.append("It breaks a constraint, so it cannot be best")
+    if trial.state.ended and (caveat := caveats.of_weights(trial)):
+        said.append(caveat.removesuffix("."))
     return said

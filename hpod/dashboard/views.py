@@ -118,6 +118,7 @@ class Views:
             record = ledger.trials.get(number) or record_of(ledger.experiment.trial(number))
             status, objectives = ledger.experiment.status(queues=False), ledger.overview.objectives
             result = TrialResult(record, ledger.overview, ledger.source)
+            weights = record.best.blob if record.best else record.outputs
             metrics = list(dict.fromkeys([*(each.name for each in objectives), *record.progress.low]))
             return {
                 **self._heading(ledger, status),
@@ -128,7 +129,7 @@ class Views:
                 "reasons": reasons(record, status),
                 "rungs": sorted(record.rungs),
                 "curves": [{"metric": m, **ledger.curves.line(record, m)} for m in metrics[:_MOST_CURVES]],
-                "checkpoint_bytes": record.best and record.best.blob.size,
+                "checkpoint_bytes": weights and weights.size,
                 "files_bytes": record.files and record.files.size,
                 "now": time.time(),
             }

@@ -12,6 +12,7 @@ import platformdirs
 
 from hpod.model.callbacks import Callback, CallbackTrial, Trials
 from hpod.model.errors import InputError, import_extra
+from hpod.model.kinds import as_json
 from hpod.model.states import TrialState
 
 
@@ -68,7 +69,7 @@ class WandbCallback(Callback):
             run = wandb.init(
                 **defaults | self._options,
                 id=self._id(trial),
-                config=trial.config,
+                config=as_json(trial.config),
                 resume=None if self._offline else "allow",
                 reinit="create_new",
                 settings=settings,
@@ -79,7 +80,7 @@ class WandbCallback(Callback):
     def on_trial_start(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
         opened = self._open(trial)
         if trial.params != opened.params:  # a scheduler has changed them
-            opened.run.config.update(trial.config, allow_val_change=True)
+            opened.run.config.update(as_json(trial.config), allow_val_change=True)
             opened.params = trial.params
 
     def on_trial_result(

@@ -15,6 +15,7 @@ from typing import Any
 
 from hpod.model.callbacks import Callback, Trials
 from hpod.model.errors import HpodError, InputError
+from hpod.model.kinds import as_json
 
 _PAUSES_S = (0.0, 0.5, 2.0)
 _TIMEOUT_S = 10
@@ -45,7 +46,7 @@ class WebhookCallback(Callback):
             "state": state,
             "reason": info["reason"],
             "trials": Counter(str(each.state) for each in trials),
-            "best": best and {"number": best.number, "score": best.score, "config": best.config},
+            "best": best and {"number": best.number, "score": best.score, "config": as_json(best.config)},
         }
         strict = json.loads(json.dumps(body), parse_constant=lambda _: None)
         _send(self._request(json.dumps(strict).encode()))

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from hpod.model.kinds import as_json
 from hpod.model.names import flatten
 from hpod.model.states import ExperimentState
 from hpod.model.units import format_duration
@@ -26,6 +27,7 @@ def printable(text: str, keep: str = "\n\t") -> str:
 
 def brief(value: Any) -> str:
     """For a table's cell."""
+    value = as_json(value)
     if value is None:
         return ""
     if isinstance(value, float):

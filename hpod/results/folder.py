@@ -90,6 +90,9 @@ class FolderSource:
     def files(self, trial: Trial) -> Path:
         return self._present(trial, layout.FILES)
 
+    def outputs(self, trial: Trial) -> Path:
+        return self._present(trial, layout.OUTPUTS)
+
     def _present(self, trial: Trial, name: str) -> Path:
         folder = layout.trial_folder(self._root, trial.number) / name
         if not folder.is_dir():

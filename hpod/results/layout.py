@@ -22,6 +22,7 @@ OVERVIEW, TABLE = "experiment.json", "trials.csv"
 RECORD, PARAMS, RESULT, PROGRESS = "trial.json", "params.json", "result.json", "progress.csv"
 OUTPUT, ERROR, FILES, EVENTS = "output.log", "error.txt", "files", "events.out.tfevents.0.hpod"
 CALLBACK_FILES = "callbacks"
+OUTPUTS = "outputs"
 TRIAL_PREFIX, CHECKPOINT_PREFIX = "trial_", "checkpoint_"
 
 AUTOMATIC = (

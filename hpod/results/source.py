@@ -69,3 +69,6 @@ class Source(Protocol):
 
     def files(self, trial: Trial) -> Path:
         """A local folder with `trial.files`."""
+
+    def outputs(self, trial: Trial) -> Path:
+        """A local folder with `trial.outputs`."""

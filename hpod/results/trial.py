@@ -146,7 +146,7 @@ class TrialResult:
                 f"only for the best {keep} (checkpoint.keep)."
             )
         target = None if to is None else _free_folder(Path(to))
-        return _deliver(self._source.outputs(self._record), target)  # type: ignore[attr-defined]
+        return _deliver(self._source.outputs(self._record), target)
 
     def files(self, to: str | PathLike[str] | None = None) -> Path:
         """A local folder with what the trial wrote to `trial.dir`. `to` names a new one."""

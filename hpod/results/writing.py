@@ -34,7 +34,7 @@ class HistoryFiles:
         config = as_json(config)
         # `last` has every metric that was ever reported, so the header is known before the first row.
         columns = list(dict.fromkeys([*trial.progress.last, *layout.AUTOMATIC, *[_ELEMENT] * self._unroll]))
-        restarts = [each.ticket for each in trial.attempts]
+        restarts = [(each.ticket, each.from_report) for each in trial.attempts]
         shape = (columns, restarts, trial.state.ended, config, trial.progress.reports > 0)
         appending, self._shape = shape == self._shape, None  # after an error the files are in doubt
         if not appending:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import datetime
 import enum
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hpod.model.errors import HpodWarning
 from hpod.spec.choices import storable
 from hpod.spec.expressions import Expression
 from hpod.spec.limits import MAX_NESTING, MAX_VALUES
@@ -42,7 +44,7 @@ class _Converter:
         return _scalar(value, key)
 
     def _given(self, value: Any, key: str, depth: int) -> Any:
-        value = storable(value, key)
+        value = storable(_as_constant(value, key) if key.startswith("config.") else value, key)
         self._count(len(value[: MAX_VALUES + 1]) if isinstance(value, range) else 1, key, depth)
         if isinstance(value, Mapping):
             return {
@@ -66,6 +68,26 @@ class _Converter:
             )
         if depth > MAX_NESTING:
             raise SettingError(key, f"values may nest {MAX_NESTING} deep. Flatten them.")
+
+
+def _as_constant(value: Any, key: str) -> Any:
+    """Programs rely on getting these as plain data, and no result is ranked by a constant."""
+    if isinstance(value, enum.Enum):
+        converted = value.value
+    elif hasattr(type(value), "tolist") and getattr(value, "ndim", 1):
+        converted = value.tolist()
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        converted = list(value)
+    else:
+        return value
+    name = type(value).__name__
+    warnings.warn(
+        f"{key}: trials get a {type(converted).__name__}, not the {name}. Give that, and make the {name} in "
+        "the training code.",
+        HpodWarning,
+        stacklevel=2,
+    )
+    return converted
 
 
 def _simplify(value: Any) -> Any:

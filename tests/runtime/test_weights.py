@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+import hpod
 from tests.job import Job, outcomes
 from tests.runtime.programs import best, program
 
@@ -240,6 +241,8 @@ def test_the_best_trials_keep_what_they_wrote_in_their_working_directory(box, is
     assert (folder / "outputs/model.txt").read_text() == "1" and "as it left them" not in said
     exported = box.project.glob(f"hpod-results/{job.name}/*/outputs/outputs/model.txt")
     assert sorted(each.read_text() for each in exported) == ["1", "2"]
+    loaded = hpod.load(box.project / "hpod-results" / job.name)
+    assert (loaded.best.outputs() / "outputs/model.txt").read_text() == "1"
     assert job.done.stderr == ""
 
 

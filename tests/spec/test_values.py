@@ -95,10 +95,23 @@ def test_any_value_reaches_the_trial_and_the_export(value):
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(nested(SCALARS), st.sampled_from(UNSTORABLE), st.sampled_from(["space", "config", "initial"]))
+@given(nested(SCALARS), st.sampled_from(UNSTORABLE), st.sampled_from(["space", "initial"]))
 def test_what_cannot_arrive_is_refused(value, other, section):
     with pytest.raises(InputError, match=rf"^{section}\.x\[0\]\[1\]\.2: "):
         load(**{section: {"x": [(value, {2: other})]}})
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [(np.ones(2), [1, 1]), (Pair(1, 2), [1, 2]), (Colour.RED, Colour.RED.value)]
+)
+def test_a_constant_with_a_plain_form_arrives_in_that_with_a_warning(given, kept):
+    with pytest.warns(HpodWarning, match="config.x: trials get a"):
+        assert load(config={"x": given}).config == {"x": kept}
+
+
+def test_any_other_constant_is_refused():
+    with pytest.raises(InputError, match=r"^config\.x: a set"):
+        load(config={"x": {1}})
 
 
 CHOICES = [(1, 2), [1, 2], ((1,), ()), {0: 1, 1: 5}, {(0, 1): 2}, Path("p"), "p", range(2), math.nan, 1, True]
