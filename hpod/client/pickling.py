@@ -138,13 +138,15 @@ class Pickles:
     def _dump(self, value: Any) -> bytes:
         import cloudpickle
 
+        from hpod.client.script_pickling import imported_by_name
+
         modules = self.modules
 
         class Noting(cloudpickle.Pickler):  # type: ignore[misc]
             def reducer_override(self, obj: Any) -> Any:
                 named = obj if isinstance(obj, (type, types.FunctionType)) else type(obj)
                 modules.add(obj.__name__ if isinstance(obj, types.ModuleType) else str(named.__module__))
-                return super().reducer_override(obj)
+                return imported_by_name(obj) or super().reducer_override(obj)
 
         file = io.BytesIO()
         home = _home(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import importlib
 import io
 import linecache
 import sys
@@ -68,6 +69,18 @@ class ScriptPickles:
         return file
 
 
+def imported_by_name(value: Any) -> tuple[Any, ...] | None:
+    """For a module with a class of its own, such as `torch.backends.cudnn`, which cloudpickle refuses."""
+    kind = type(value)
+    if kind is types.ModuleType or not issubclass(kind, types.ModuleType):
+        return None
+    name = value.__name__
+    # One that says how to pickle it keeps its way.
+    if kind.__reduce__ is not object.__reduce__ or sys.modules.get(name) is not value:
+        return None
+    return importlib.import_module, (name,)
+
+
 def _look_ups(code: types.CodeType) -> Iterator[str]:
     if {"sys", "modules"} <= set(code.co_names) or "__main__" in (*code.co_names, *code.co_consts):
         yield LOOKS_IN_MODULE
@@ -92,7 +105,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             build, arguments = self.dispatch_table[types.CodeType](obj)
             return script.code_from, (self._shared.file_name(obj.co_filename), build, *arguments)
         if not issubclass(type(obj), (type, types.FunctionType, _CACHED)):
-            return super().reducer_override(obj)
+            return imported_by_name(obj) or super().reducer_override(obj)
         qualified_name = getattr(obj, "__qualname__", "")
         name = qualified_name if self._shared.main.get(qualified_name) is obj else None
         if self._after_function and name in self._shared.definitions:
