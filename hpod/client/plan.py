@@ -8,10 +8,10 @@ import shlex
 from hpod.client.project import Project
 from hpod.client.snapshot import Snapshot, listed
 from hpod.model.experiment import PICKLED
-from hpod.model.names import build_config
+from hpod.model.names import build_config, flatten
 from hpod.model.units import count, format_duration, format_size
 from hpod.search import catalogue
-from hpod.spec.command import PATHS, build_command
+from hpod.spec.command import PATHS, build_command, fill_variables
 from hpod.spec.command_checks import left_out_booleans
 from hpod.spec.settings import Settings
 
@@ -50,7 +50,9 @@ def _sample_command(settings: Settings) -> str:
     params = next(filter(settings.allows, draws), None) or settings.space.sample(rng)
     paths = {name: f"<{name}>" for name in PATHS}
     config = build_config(settings.config, params)
-    return shlex.join(build_command(settings.command or (), config, paths, settings.booleans))
+    names = [*settings.space.names, *flatten(config, ".")]
+    template = fill_variables(settings.command or (), names, lambda name: f"${{{name}}}")
+    return shlex.join(build_command(template, config, paths, settings.booleans))
 
 
 def _left_out(settings: Settings) -> str:

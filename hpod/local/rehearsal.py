@@ -92,6 +92,7 @@ class _Stage:
         self._code = scratch.new_path("code")
         code = project.snapshot.store(cast(Bucket, _Unpacker(self._code)), "rehearsal")
         self._version = Version(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
+        self._version.furnish(self._code)
         self._seen = Rehearsal(_first_point(settings, random.Random(settings.seed or 0)))
         self._execution: Execution | None = None
         self._began = 0.0

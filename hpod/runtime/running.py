@@ -5,12 +5,22 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime import checkpoint_reads, device_pin, entry, outputs, trainable, trial, workspace
+from hpod.runtime import (
+    checkpoint_reads,
+    device_pin,
+    entry,
+    outputs,
+    stray_models,
+    trainable,
+    trial,
+    workspace,
+)
 from hpod.runtime.channel import Channel
 from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
 from hpod.runtime.job import Folders, Job
@@ -18,10 +28,13 @@ from hpod.runtime.leader import Leader
 from hpod.runtime.session import Follower, Session
 from hpod.runtime.signals import Signals
 
+_FILE_TIME_S = 0.02  # how far a file's time may lag the clock
+
 
 def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
     workspace.enter(job)
+    began = time.time() - _FILE_TIME_S
     session = (Follower if job.rank else Leader)(job, channel, signals)
     try:
         if job.command:
@@ -45,6 +58,8 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
         trial.set_current(None)
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
         end = dataclasses.replace(end, reason=end.reason + workspace.hint(end.reason, job))
+    if job.number == 0 and job.rank == 0 and (stray := stray_models.warning(job, began)):
+        session.warn(stray)
     if job.resident:  # its next trial may have the directory before the supervisor could look
         session.warnings += outputs.gather(job, Folders(job.folder).outputs)
     peak = end.peak_gpu_bytes or peak_gpu_bytes()

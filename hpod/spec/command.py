@@ -7,7 +7,7 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from hpod.spec.places import is_within
 from hpod.spec.values import brief, read_word, refuse_lookalikes
 
 PATHS = ("config_file", "trial.dir", "trial.seed", "trial.checkpoint_dir")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SPREADS = ("args", "overrides")
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")
 _SHELL = re.compile(r"&&?|\|\|?|;|<|[12&]?>>?(&[12])?")
@@ -73,10 +74,30 @@ def check_command(template: Sequence[str], names: Collection[str]) -> None:
                 raise InputError(f"{match[0]} becomes several arguments. Put spaces around it.")
             if name is None or name in _SPREADS + PATHS or any(is_within(each, name) for each in names):
                 continue
+            follows_dollar = word[: match.start()].endswith("$")
+            if follows_dollar and VARIABLE.fullmatch(f"${match[0]}") and name.isupper():
+                continue
             advice = did_you_mean(name, [*names, *_SPREADS, *PATHS]) or " Write {{ and }} for braces."
-            if word[: match.start()].endswith("$"):
-                advice = " No shell fills in variables here: read it in the program."
+            if follows_dollar:
+                advice = " No shell runs here, and the worker fills in only ${NAME} in capitals."
             raise InputError(f"{match[0]} is not a parameter, a constant or a placeholder.{advice}")
+
+
+def fill_variables(
+    template: Sequence[str], names: Collection[str], value_of: Callable[[str], str]
+) -> list[str]:
+    """Replace each `${NAME}` that is none of the trial's `names`. Braces keep their meaning in the result."""
+
+    def value(match: re.Match[str]) -> str:
+        if not is_variable(match[1], names):
+            return match[0]
+        return value_of(match[1]).replace("{", "{{").replace("}", "}}")
+
+    return [VARIABLE.sub(value, word) for word in template]
+
+
+def is_variable(name: str, names: Collection[str]) -> bool:
+    return name.isupper() and not any(is_within(each, name) for each in names)
 
 
 @dataclass(frozen=True)

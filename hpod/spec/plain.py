@@ -74,7 +74,7 @@ def _as_constant(value: Any, key: str) -> Any:
     """Programs rely on getting these as plain data, and no result is ranked by a constant."""
     if isinstance(value, enum.Enum):
         converted = value.value
-    elif hasattr(type(value), "tolist") and getattr(value, "ndim", 1):
+    elif hasattr(type(value), "tolist") and getattr(value, "ndim", 1) != 0:
         converted = value.tolist()
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         converted = list(value)

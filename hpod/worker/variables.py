@@ -10,10 +10,9 @@ from typing import Any
 
 from hpod.model.names import flatten
 from hpod.runtime.git import REPOSITORY_VARIABLES
-from hpod.spec.places import is_within
+from hpod.spec.command import VARIABLE, fill_variables, is_variable
 from hpod.spec.settings import Settings
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _OWN = ("HPOD_BROKER", "HPOD_TRIAL")
 # Where the worker stands among the processes of torchrun, srun, mpirun and the like.
 _RANKS = re.compile(
@@ -53,31 +52,22 @@ class Variables:
         return filled
 
     def words(self, template: tuple[str, ...]) -> tuple[str, ...]:
-        """A command's words, in which braces still have their meaning."""
-
-        def value(match: re.Match[str]) -> str:
-            if not self._is_variable(match[1]):
-                return match[0]
-            return self._known.get(match[1], "").replace("{", "{{").replace("}", "}}")
-
-        return tuple(_VARIABLE.sub(value, word) for word in template)
+        return tuple(fill_variables(template, self._parameters, lambda name: self._known.get(name, "")))
 
     def _missing(self) -> Iterator[tuple[str, str]]:
         for key, value in self._settings.env.items():
-            yield from (
-                (f"env.{key}", name) for name in _VARIABLE.findall(value) if name not in self._environ
-            )
+            yield from ((f"env.{key}", name) for name in VARIABLE.findall(value) if name not in self._environ)
         for word in (*(self._settings.command or ()), *self._settings.resume):
-            names = filter(self._is_variable, _VARIABLE.findall(word))
+            names = filter(self._is_variable, VARIABLE.findall(word))
             yield from (("command", name) for name in names if name not in self._known)
 
     def _is_variable(self, name: str) -> bool:
-        return name.isupper() and not any(is_within(each, name) for each in self._parameters)
+        return is_variable(name, self._parameters)
 
     def _filled(self, text: str) -> str:
         # The worker's own tools count as part of its PATH, even if its environment was never activated.
         path = os.pathsep.join([os.path.dirname(sys.executable), self._environ.get("PATH", os.defpath)])
-        return _VARIABLE.sub(
+        return VARIABLE.sub(
             lambda match: path if match[1] == "PATH" else self._environ.get(match[1], ""), text
         )
 
@@ -86,7 +76,7 @@ class Variables:
             return self._known.get(match[1], match[0]) if self._is_variable(match[1]) else match[0]
 
         if isinstance(value, str):
-            return _VARIABLE.sub(variable, value)
+            return VARIABLE.sub(variable, value)
         if type(value) is dict:
             return {key: self._filled_constant(each) for key, each in value.items()}
         if type(value) in (list, tuple):

@@ -68,3 +68,11 @@ def test_every_rank_of_a_distributed_trial_runs(own):
     job = Job(own, code, resources={"distributed": 2})
     own.hpod("try", job.file, "--cpu")
     assert sorted(each["rank"] for each in job.notes()) == [0, 1]
+
+
+def test_a_command_finds_its_data_by_a_variable_and_beside_its_folder(own):
+    (own.folder / "beside").write_text("2")
+    job = program(own, "print('loss=' + sys.argv[1] + open('../beside').read())", "${DIGITS}")
+    assert "train.py '${DIGITS}'" in own.hpod("check", job.file).stdout
+    assert own.json("try", job.file, env={"DIGITS": "4"})["scores"] == {"loss": 42}
+    assert "needs the variable DIGITS" in own.hpod("try", job.file, code=1).stderr

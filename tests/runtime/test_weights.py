@@ -305,3 +305,14 @@ def test_lines_that_a_program_prints_while_its_verdict_is_awaited_are_not_lost_t
     job = counting(box, "printing", f"{SAVE}; report(epoch)", resume="--resume", scheduler="slow:Slow")
     assert job.run()[0]["attempts"][1]["from_step"] == 3
     assert history(job) == [(each, each) for each in range(1, 21)]
+
+
+@pytest.mark.parametrize(
+    ("exists", "fate"), [(True, "any other trial may overwrite"), (False, "is removed with it")]
+)
+def test_a_model_that_is_saved_outside_the_trials_folders_gets_a_warning(box, exists, fate):
+    if exists:
+        (box.folder / "saved").mkdir()
+    job = Job(box, WRITES.format(files={"../saved/model.pt": 1}, losses=[1]), trials=2)
+    job.run()
+    assert job.done.stderr.count(f"A trial wrote ../saved/model.pt, which {fate}") == 1

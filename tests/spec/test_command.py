@@ -59,7 +59,7 @@ def test_hydra_gets_text_quoted_where_it_would_misread_it():
         ("python t.py {widht}", "Did you mean width"),
         ("python t.py x{args}", "several arguments"),
         ("python t.py {width", "not closed"),
-        ("python t.py ${HOME}", "No shell"),
+        ("python t.py ${home}", "No shell"),
         ("python t.py | tee log", "needs a shell"),
         ("A=1 python t.py", "under env"),
         ("python 't.py", "quotes"),

@@ -1,0 +1,63 @@
+"""Models that a trial saves outside its own folders, where they are lost or the next trial overwrites them."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hpod.model.names import flatten
+from hpod.runtime import listing
+from hpod.runtime.job import Folders, Job
+
+_MOST_FILES = 2000  # looked at in each place
+_MODEL = re.compile(r"model|weights|ckpt|checkpoint|best|final", re.IGNORECASE)
+_PATH = re.compile(r"""(?:^|(?<=["'=]))(?:\.\./|~/|/)[\w.~/-]+""")
+
+
+def warning(job: Job, since: float) -> str | None:
+    """Only places that the code or the settings spell out are looked at, since others write files too."""
+    own = Folders(job.folder)
+    for written in _paths(job):
+        place = Path(os.path.normpath(os.path.join(job.work, os.path.expanduser(written))))
+        if place.is_relative_to(job.work) or own.root.is_relative_to(place) or len(place.parts) < 3:
+            continue
+        for path in itertools.islice(_files(place), _MOST_FILES):
+            name = os.path.normpath(os.path.join(written, os.path.relpath(path, place)))
+            if _is_new_model(path, name, since):
+                is_lost = path.resolve().is_relative_to(own.root.resolve())
+                fate = "is removed with it" if is_lost else "any other trial may overwrite"
+                folder = "{trial.checkpoint_dir}" if job.command else "trial.checkpoint_dir"
+                return (
+                    f"A trial wrote {listing.family(name)}, which {fate}. To get the winner's, save it in "
+                    f"{folder} or inside the working directory."
+                )
+    return None
+
+
+def _paths(job: Job) -> list[str]:
+    values = flatten(job.config, ".").values()
+    texts = [*(job.command or ()), *(str(each) for each in values if isinstance(each, (str, Path)))]
+    for source in itertools.islice(Path(job.code).rglob("*.py"), _MOST_FILES):
+        with contextlib.suppress(OSError):
+            texts.append(source.read_text(errors="replace"))
+    return sorted({each for text in texts for each in _PATH.findall(text)})[:50]
+
+
+def _files(place: Path) -> Iterator[Path]:
+    if os.path.isfile(place):
+        yield place
+    for parent, _, names in os.walk(place):
+        yield from (Path(parent, each) for each in names)
+
+
+def _is_new_model(path: Path, name: str, since: float) -> bool:
+    if listing.is_record(name) or not _MODEL.search("/".join(Path(name).parts[-2:])):
+        return False
+    try:
+        return path.stat().st_mtime >= since
+    except OSError:
+        return False
