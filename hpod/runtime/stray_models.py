@@ -1,4 +1,4 @@
-"""Models that a trial saves outside its own folders, where they are lost or the next trial overwrites them."""
+"""Models that a trial saves outside its own folders, where they are lost or overwritten."""
 
 from __future__ import annotations
 
