@@ -6,11 +6,14 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 
+from hpod.model.experiment import PICKLED
 from hpod.runtime.job import Job
 from hpod.runtime.startup import hpod_device_pin
 from hpod.runtime.startup.hpod_device_pin import CUDA_MASK, HIP_MASK, PIN_VARIABLE, ROCR_MASK, Guard, Pin
 
 _STARTUP = os.path.dirname(hpod_device_pin.__file__)
+# Read before any job has laid its own over them.
+_WORKERS_MASKS = {name: os.environ[name] for name in (CUDA_MASK, HIP_MASK) if name in os.environ}
 
 
 @contextlib.contextmanager
@@ -65,7 +68,9 @@ def _pin(job: Job) -> Pin | None:
     masks: dict[str, str | None] = {name: job.env[name] for name in (CUDA_MASK, HIP_MASK) if name in job.env}
     if masks.get(HIP_MASK):
         masks[ROCR_MASK] = os.environ.get(ROCR_MASK)
-    return Pin(masks, list(job.devices), _note(job))
+    # A script that calls hpod.run may set a mask for its workers, and each trial runs that line again.
+    is_from_script = (job.run or "").startswith(f"{PICKLED}:")
+    return Pin(masks, list(job.devices), _note(job), _WORKERS_MASKS if is_from_script else {})
 
 
 def _note(job: Job) -> str:

@@ -24,16 +24,22 @@ class Pin:
 
     `masks` are the visibility variables as the trial was given them, with None for one that must stay unset.
     `labels` are the devices as users know them. `note` is the file in which a process leaves its warning.
+    `shared` are the settings with which the submitting script chose the devices for all its trials.
     """
 
-    def __init__(self, masks: dict[str, str | None], labels: list[str], note: str) -> None:
+    def __init__(
+        self, masks: dict[str, str | None], labels: list[str], note: str, shared: dict[str, str]
+    ) -> None:
+        self.shared = shared
         self.masks = masks
         self.labels = labels
         self.note = note
         self.devices = _entries(masks[CUDA_MASK] or "")
 
     def as_text(self) -> str:
-        return json.dumps({"masks": self.masks, "labels": self.labels, "note": self.note})
+        return json.dumps(
+            {"masks": self.masks, "labels": self.labels, "note": self.note, "shared": self.shared}
+        )
 
     def settle(self, name: str, asked: str | None) -> tuple[dict[str, str | None], bool]:
         """What to set when `name` is set to `asked` or unset, and whether that means other devices."""
@@ -41,6 +47,8 @@ class Pin:
             return {name: asked}, False
         if asked is None:
             return {name: self.masks[name]}, True
+        if asked == self.shared.get(name):
+            return dict(self.masks), False
         entries = _entries(asked)
         chosen, overruled = self._choose(entries)
         value = ",".join(chosen) if entries else asked
