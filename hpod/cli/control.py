@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 
 def _tell_state(experiment: Experiment) -> None:
+    from hpod.client.status import still_running
+
     status = experiment.status(queues=False)
     echo(f"{status.name} is {status.state}.")
+    if status.state == "paused" and (running := still_running(status.trials)):
+        echo(f"{running}.")
     if status.waiting and status.state == "running" and status.driver:
         click.echo(f"warning: {status.name} is waiting: {status.waiting}", err=True)
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
+import secrets
 import shutil
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ from hpod.results.source import Overview
 from hpod.results.trial import TrialResult
 from hpod.results.writing import HistoryFiles
 
+_WRITER = ".writer"  # locked during a pass, and naming who made the last
 _ARCHIVES = ".archives.json"  # the checksum of each unpacked folder
 
 
@@ -43,6 +47,7 @@ class Export:
         self.folder = folder
         self._source = source
         self._unroll = unroll
+        self._token = secrets.token_hex(8)
         self._cursor = 0
         self._open: dict[int, _Open] = {}
         self._problems: dict[int, str] = {}
@@ -69,6 +74,31 @@ class Export:
         return bool(earlier.get("unroll") == self._unroll)
 
     def sync(self) -> None:
+        with self._turn():
+            self._sync()
+
+    def finish(self) -> None:
+        with self._turn():
+            self._finish()
+            (self.folder / _WRITER).write_text("")
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Two commands may keep one folder. Each appends only to files that it was the last to write."""
+        with (self.folder / _WRITER).open("a+", encoding="ascii") as lock:
+            with contextlib.suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            lock.seek(0)
+            if lock.read() != self._token:
+                self._cursor = 0
+                self._open.clear()
+                self._overview_text = ""
+                lock.truncate(0)
+                lock.write(self._token)
+                lock.flush()
+            yield
+
+    def _sync(self) -> None:
         changed, cursor = self._source.changes(self._cursor)
         overview, written = self._source.overview(), set()
         if not (self.folder / layout.OVERVIEW).exists():
@@ -84,8 +114,8 @@ class Export:
         self._write_overview(overview, self._unroll)
         self._cursor = cursor
 
-    def finish(self) -> None:
-        self.sync()
+    def _finish(self) -> None:
+        self._sync()
         if any(each.settings.get("callbacks") for each in self._source.overview().editions):
             self._fetch_callback_files()
         if self._problems:  # a checkpoint may have been replaced between reading its trial and fetching it

@@ -13,6 +13,7 @@ from hpod.model.experiment import Experiment, Standing
 from hpod.model.fleet import DriverStatus, SupervisorStatus
 from hpod.model.messages import Queue
 from hpod.model.states import ExperimentState, TrialState
+from hpod.model.units import count
 from hpod.store.queues import Depth
 from hpod.store.store import Store
 
@@ -147,9 +148,17 @@ def _waiting(
     if standing.state.ended:
         return None
     if standing.state is ExperimentState.PAUSED:
-        return f"it is paused ({standing.reason}); `hpod resume {record.name}` continues it"
+        paused = f"it is paused ({standing.reason}); `hpod resume {record.name}` continues it"
+        return "; ".join(filter(None, [paused, still_running(standing.counts)]))
     causes = [_driver_cause(driver), "" if standing.ending else _worker_cause(record, standing, fleet)]
     return "; ".join(filter(None, causes)) or standing.waiting or None
+
+
+def still_running(counts: Mapping[str, int]) -> str:
+    """Of a paused experiment."""
+    if not (running := counts.get(TrialState.RUNNING.value)):
+        return ""
+    return f"{count(running, 'trial')} will hold a worker until the next report, or until `hpod cancel`"
 
 
 def _driver_cause(driver: DriverStatus | None) -> str:

@@ -156,7 +156,9 @@ class Attempts:
         )
         if decision is None or decision.action == "continue":
             # A trial that was told to pause waits for that instead.
-            if rung is not None and trial.fate is None:
+            # One that began before an update still waits at the rungs that there were then.
+            is_outdated = trial.revision != self._state.standing.revision
+            if (rung is not None or is_outdated) and trial.fate is None:
                 self._state.tell(trial, cleared=report.step)
             return
         reason = (
@@ -192,6 +194,7 @@ class Attempts:
         trial.files = ended.files or trial.files
         trial.outputs = ended.outputs or trial.outputs
         attempt.cut_short = ended.cut_short
+        attempt.disk_was_full = ended.disk_was_full
         if ended.fatal:
             state.fatal = trial
         seconds = max(0.0, ended.time - attempt.started)

@@ -86,7 +86,7 @@ class Control:
         if request.revision is None or request.revision <= standing.revision:
             return
         standing.revision, standing.search_over = request.revision, ""
-        standing.spent = standing.confirming = False
+        standing.spent = standing.confirming = standing.was_cancelled = False
         if standing.detail:
             self.resume()
         if standing.state is ExperimentState.COMPLETED or standing.ending is ExperimentState.COMPLETED:
@@ -100,8 +100,9 @@ class Control:
         for number in numbers:
             if not state.trials[number].state.ended:
                 continue
-            if self._standing.state is ExperimentState.CANCELLED:
+            if ExperimentState.CANCELLED in (self._standing.state, self._standing.ending):
                 self._standing.search_over = self._standing.search_over or "the search was cancelled"
+                self._standing.was_cancelled = True
             self._reopen()
             trial = state.touch(number)
             trial.move(TrialState.QUEUED, "a user asked for a retry")
@@ -178,7 +179,9 @@ class Control:
         """Every trial has ended, and no more will come."""
         state = self._state
         failed = state.counts[TrialState.FAILED]
-        if failed and failed == len(state.trials):
+        if self._standing.was_cancelled:
+            self.conclude(ExperimentState.CANCELLED, "cancelled by a user, who then retried some trials")
+        elif failed and failed == len(state.trials):
             self._fail("the only trial failed" if failed == 1 else f"all {failed} trials failed")
         else:
             confirmation = seeds.confirmation(state)

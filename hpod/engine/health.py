@@ -1,12 +1,12 @@
 """Telling a broken machine from a broken trial.
 
 A failure before the first report may be either's fault. The trial is tried on another supervisor, and if
-it works there the failure is held against the machine.
+it works there the failure is held against the machine. A full disk is the machine's fault at any step.
 """
 
 from __future__ import annotations
 
-from hpod.engine.state import State
+from hpod.engine.state import Member, State
 from hpod.model.states import Outcome
 from hpod.model.trial import Attempt, Trial
 
@@ -20,6 +20,8 @@ def _failed_at_once(attempt: Attempt) -> bool:
 def note_failure(state: State, trial: Trial, attempt: Attempt) -> bool:
     """True if the machine is under such suspicion that the trial should not pay for this attempt."""
     member = state.members.get(attempt.supervisor)
+    if member and attempt.disk_was_full:
+        return _note_full_disk(state, trial, attempt, member)
     if member is None or not _failed_at_once(attempt):
         return False
     member.streak += 1
@@ -29,6 +31,20 @@ def note_failure(state: State, trial: Trial, attempt: Attempt) -> bool:
     return bool(others) and (
         member.streak >= _STRIKES or (not member.proven and any(each.proven for each in others))
     )
+
+
+def _note_full_disk(state: State, trial: Trial, attempt: Attempt, member: Member) -> bool:
+    if not has_somewhere(state, {each.supervisor for each in trial.attempts if each.disk_was_full}):
+        return False
+    member.full_disks += 1
+    state.members_changed = True
+    if member.full_disks >= _STRIKES and not member.benched:
+        member.benched = True
+        state.warn(
+            f"Worker {attempt.supervisor} on {member.host} is benched: {member.full_disks} trials found its "
+            "disk full. Free some space or set HPOD_SCRATCH, and restart it."
+        )
+    return True
 
 
 def note_first_report(state: State, trial: Trial, attempt: Attempt) -> None:
@@ -62,6 +78,7 @@ def to_avoid(state: State, trial: Trial) -> tuple[str, ...]:
         and (member := state.members.get(each.supervisor))
         and (member.streak > 1 or not member.proven)
     }
+    suspects |= {each.supervisor for each in trial.attempts if each.disk_was_full}
     return tuple(sorted(suspects)) if suspects and has_somewhere(state, suspects) else ()
 
 

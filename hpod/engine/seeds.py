@@ -54,7 +54,7 @@ def student_quantile(degrees: float) -> float:
 def start_confirming(state: State) -> bool:
     """Queue fresh runs of the leaders. False if there is nothing to confirm."""
     confirm = state.settings.confirm
-    if confirm is None or state.standing.confirming:
+    if confirm is None or state.standing.confirming or state.standing.was_cancelled:
         return False
     state.standing.confirming = True
     leaders: dict[int, Trial] = {}

@@ -30,6 +30,7 @@ class Member:
     proven: bool = False  # an attempt has reported on it
     streak: int = 0  # attempts in a row that failed before their first report
     strikes: int = 0  # those of them that then worked elsewhere
+    full_disks: int = 0  # attempts that failed for want of space
     benched: bool = False
 
 

@@ -91,6 +91,7 @@ class Standing:
     search_over: str = ""  # why no more configurations are taken
     spent: bool = False  # a budget or the target ended the search, and the trials with it
     confirming: bool = False
+    was_cancelled: bool = False  # and runs only for a retry, after which it is cancelled again
     open_tickets: int = 0
     best: int | None = None
     best_score: float | None = None

@@ -130,6 +130,7 @@ class Ended:
     outputs: Blob | None = None
     cut_short: bool = False  # hpod ended code that had more to do
     fatal: bool = False  # the experiment itself is set up wrongly, so no trial should follow
+    disk_was_full: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Attempt:
     usage: Usage = field(default_factory=Usage)
     charged: bool = False  # it cost the trial a retry
     cut_short: bool = False  # hpod ended code that had more to do
+    disk_was_full: bool = False
 
     def __post_init__(self) -> None:
         # A driver holds every attempt of its experiment, and these are the same in thousands.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import socket
@@ -64,6 +65,11 @@ def end_of(error: BaseException) -> End:
 
 def says_out_of_memory(text: str) -> bool:
     return _OUT_OF_MEMORY.search(text) is not None
+
+
+def says_disk_is_full(text: str) -> bool:
+    """A program's output is all that there is to go by, and these words are the C library's."""
+    return any(os.strerror(each) in text for each in (errno.ENOSPC, errno.EDQUOT))
 
 
 def peak_gpu_bytes() -> int | None:

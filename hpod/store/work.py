@@ -110,8 +110,7 @@ class WorkQueue:
         """A message that is gone, because its experiment was deleted, reads as dropped."""
         found = self._find(ids, {"cleared": 1, "halt": 1})
         return {each: Orders(0, Halt.DROP) for each in ids} | {
-            each["_id"]: Orders(each.get("cleared", 0), Halt(each["halt"]) if "halt" in each else None)
-            for each in found
+            each["_id"]: Orders(each.get("cleared", 0), _halt(each.get("halt"))) for each in found
         }
 
     def owners(self, ids: Collection[str]) -> dict[str, str]:
@@ -127,6 +126,11 @@ _BY_STRENGTH = [Halt.PAUSE, Halt.STOP, Halt.CANCEL, Halt.DROP]
 _STRONGER = {
     halt: [each.value for each in _BY_STRENGTH[index + 1 :]] for index, halt in enumerate(_BY_STRENGTH)
 }
+
+
+def _halt(stored: object) -> Halt | None:
+    """One that a newer driver has sent is taken for a pause, which loses nothing."""
+    return None if stored is None else next((each for each in Halt if each == stored), Halt.PAUSE)
 
 
 def _claimable(experiment: str, supervisor: str) -> Document:

@@ -22,7 +22,7 @@ from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
 from hpod.model.progress import Progress
 from hpod.model.states import FAILURES, Outcome
 from hpod.runtime import outputs
-from hpod.runtime.ends import End
+from hpod.runtime.ends import End, says_disk_is_full
 from hpod.runtime.job import Folders, Job
 from hpod.store.keys import key
 from hpod.store.queues import Letter, kind_of
@@ -236,6 +236,7 @@ class Attempt:
                 outputs=kept_outputs,
                 cut_short=end.cut_short,
                 fatal=end.fatal,
+                disk_was_full=failed and says_disk_is_full(f"{end.reason} {end.traceback}"),
             )
         )
         reason = f": {end.reason}" if end.reason else ""

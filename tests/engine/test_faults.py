@@ -3,7 +3,7 @@
 import pytest
 
 from hpod.engine.inputs import Inputs
-from hpod.model.messages import Halt
+from hpod.model.messages import Halt, Joined, Message, Queue
 from hpod.model.states import Outcome
 from tests.engine.world import World
 
@@ -101,3 +101,50 @@ def test_a_fresh_seed_that_diverges_does_not_break_the_comparison(huge):
     )
     world.run()
     assert world.standing.state == "completed" and "fresh seeds" in world.standing.reason
+
+
+def test_a_cancelled_search_stays_cancelled_after_a_retry():
+    world = World(trials=9, max_steps=3, confirm=True)
+    world.run(until=lambda: world.runs)
+    world.ask("cancel")
+    world.run()
+    before = len(world.trials)
+    world.ask("retry", 0)
+    world.run()
+    assert (world.standing.state, world.trials[0].state, len(world.trials)) == (
+        "cancelled",
+        "completed",
+        before,
+    )
+
+
+def test_a_full_disk_costs_no_trial_while_another_machine_has_room():
+    world = World(workers=1, trials=20, max_steps=2, retries=0, scheduler="none")
+    world.mail.append(Message(Queue.WORKER_JOIN, "small", Joined(1, "small", ("w",)), "small"))
+    world.decide()
+    while "small" not in world.standing.benched:
+        run = world.start("small", next(ticket for ticket, work in world.queued.items() if not work.avoid))
+        world.advance(run)
+        world.end(run, Outcome.ERROR, disk_was_full=True)
+        world.decide()
+    assert [each.avoid for each in world.queued.values() if each.attempt > 1] == [("small",)] * 3
+    world.run()
+    assert world.standing.counts["completed"] == 20 and "disk full" in world.standing.warnings[0]
+
+
+def test_a_full_disk_on_the_only_machine_fails_the_trial():
+    world = World(trials=1, max_steps=2, retries=0)
+    world.decide()
+    world.end(world.start(), Outcome.ERROR, disk_was_full=True)
+    world.decide()
+    assert world.standing.state == "failed"
+
+
+def test_a_trial_is_let_past_a_rung_that_an_update_has_removed():
+    world = World(trials=1, max_steps=9, scheduler="asha")
+    world.decide()
+    run = world.start()
+    world.decide()
+    world.update(scheduler="none")
+    world.run()
+    assert run.steps == list(range(1, 10))

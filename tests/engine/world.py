@@ -35,6 +35,7 @@ HALTED = {Halt.STOP: Outcome.STOPPED, Halt.PAUSE: Outcome.PAUSED, Halt.CANCEL: O
 class Run:
     work: Work
     progress: Progress
+    supervisor: str
     sequence: int = 0
     halt: Halt | None = None
     cleared: int = 0
@@ -49,11 +50,7 @@ class Run:
 
 class World:
     def __init__(self, workers=4, loss=lambda work, step: work.params["x"] + 1 / step, **keys):
-        keys = {"minimize": "loss", "space": {"x": "uniform(0, 1)"}, "searcher": "random"} | keys
-        self.settings = settings = load_mapping(keys, needs_code=False)
-        self._setup = Setup(
-            settings, 1, lambda: catalogue.make_searcher(settings), lambda: catalogue.make_scheduler(settings)
-        )
+        self._keys = {"minimize": "loss", "space": {"x": "uniform(0, 1)"}, "searcher": "random"} | keys
         self.workers = workers
         self.loss = loss
         self.now = 0.0
@@ -76,7 +73,11 @@ class World:
         return [codec.decode(Trial, self.stored[number]) for number in sorted(self.stored)]
 
     def restart(self):
-        self.engine = Engine(self._setup, self.last, self.trials, self.memories)
+        self.settings = settings = load_mapping(self._keys, needs_code=False)
+        setup = Setup(
+            settings, 1, lambda: catalogue.make_searcher(settings), lambda: catalogue.make_scheduler(settings)
+        )
+        self.engine = Engine(setup, self.last, self.trials, self.memories)
         self.engine.proposer.set_up()
         self._commit(Inputs(self.now))
 
@@ -99,6 +100,13 @@ class World:
         self.mail.append(Message(Queue.REQUEST, f"request {next(self._ids)}", Request(action, trials)))
         self.decide()
 
+    def update(self, **keys):
+        self._keys |= keys
+        self.restart()
+        request = Request("update", revision=self.standing.revision + 1)
+        self.mail.append(Message(Queue.REQUEST, f"request {next(self._ids)}", request))
+        self.decide()
+
     def fail_searcher(self):
         self.decide(PluginFault("searcher random", "OSError: away", "Traceback"))
 
@@ -117,11 +125,11 @@ class World:
                 run.cleared = max(run.cleared, verdict.cleared)
                 run.halt = verdict.halt or run.halt
 
-    def start(self):
-        ticket = min(self.queued)
+    def start(self, supervisor="supervisor", ticket=None):
+        ticket = ticket or min(self.queued)
         work = self.queued.pop(ticket)
         assert work.checkpoint not in self.deleted
-        self.runs[ticket] = run = Run(work, work.progress.copy())
+        self.runs[ticket] = run = Run(work, work.progress.copy(), supervisor)
         self._post(run, Started(self.now, "worker", "host"))
         return run
 
@@ -151,9 +159,9 @@ class World:
         self._send_best(run)
         self._post(run, Saved(self._checkpoint(run.progress), best=False))
 
-    def end(self, run, outcome):
+    def end(self, run, outcome, **facts):
         self._send_best(run)
-        self._post(run, Ended(self.now, outcome, "why"))
+        self._post(run, Ended(self.now, outcome, "why", **facts))
         del self.runs[run.work.trial, run.work.ticket]
 
     def kill(self, run):
@@ -180,5 +188,5 @@ class World:
 
     def _post(self, run, body):
         place = (run.work.trial, run.work.ticket, run.sequence)
-        self.mail.append(Message(Queue.RESULT, str(place), body, "supervisor", *place))
+        self.mail.append(Message(Queue.RESULT, str(place), body, run.supervisor, *place))
         run.sequence += 1
