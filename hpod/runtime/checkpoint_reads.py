@@ -7,12 +7,14 @@ import ctypes
 import os
 import struct
 import sys
+import time
 
 from hpod.runtime import listing
 from hpod.runtime.job import Folders
 from hpod.runtime.state import holds_objects, restored_listing
 
 _READ, _MODIFIED, _CLOSED_UNWRITTEN, _OPENED, _OVERFLOW = 0x1, 0x2, 0x10, 0x20, 0x4000
+_TRUNCATING_S = 0.5  # a file that is opened for writing is modified only a moment later
 _EVENT = struct.Struct("iIII")
 
 
@@ -36,11 +38,26 @@ def watch(folders: Folders) -> int | None:
 
 def was_read(descriptor: int) -> bool:
     """Closes the descriptor."""
+    try:
+        events = _drain(descriptor)
+        if (verdict := _verdict(events)) is None:
+            time.sleep(_TRUNCATING_S)
+            verdict = _verdict(events + _drain(descriptor))
+    finally:
+        os.close(descriptor)
+    return verdict is not False  # a file that is mapped into memory is opened and never read
+
+
+def _drain(descriptor: int) -> bytes:
     events = b""
     with contextlib.suppress(BlockingIOError):
         while True:
             events += os.read(descriptor, 1 << 16)
-    os.close(descriptor)
+    return events
+
+
+def _verdict(events: bytes) -> bool | None:
+    """None if a file has been opened, and nothing more."""
     opened: set[int] = set()
     overwritten: set[int] = set()
     for file, event, _, _ in _EVENT.iter_unpack(events):
@@ -50,4 +67,4 @@ def was_read(descriptor: int) -> bool:
             overwritten.add(file)
         elif event & _OPENED:
             opened.add(file)
-    return bool(opened - overwritten)  # a file that is mapped into memory is opened and never read
+    return None if opened - overwritten else False

@@ -284,11 +284,12 @@ class Leader(Session):
         if self._stop is not None and self.progress.reports and self._stop_holds():
             self._leave(self.completion(cut_short=True))
 
-    def _pass_unreported(self, step: int) -> None:
+    def _pass_unreported(self) -> None:
         with self._lock:
             if self.ending:
                 raise TrialEnded
-            self.progress.step = step
+            self._check_start(None)
+            self.progress.step += 1
             self._steps_made += 1
             self.saver.note_step(self.progress, False, None)
             self.listen()

@@ -117,4 +117,4 @@ def run_rank() -> None:
     job = codec.decode(Job, Path(sys.argv[1]).read_bytes())
     job = dataclasses.replace(job, rank=int(os.environ["LOCAL_RANK"]))
     workspace.enter(job)
-    running._call(Session(job), None)
+    running.call(Session(job), None)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from hpod.spec.patterns import STEP, Found, MetricPatterns, Pattern, as_shown
 
 _MOST_SHAPES = 500
+_MOST_LINES = 100_000
 _NUMBER = re.compile(r"[-+]?\d[\d.,:]*(?:[eE][-+]?\d+)?|\b(?:nan|inf)\b")
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _DATES = frozenset(
@@ -38,7 +39,7 @@ _DATES = frozenset(
     ]
 )
 _COUNTER = re.compile(
-    r"(?:epoch|step|iter|round|episode|update)[a-z]*\W{0,3}\d|\d+/\d+|\[\d+\]", re.IGNORECASE
+    r"(?:epoch|step|iter|round|episode|update)[a-z]*\W{0,3}\d|\[\d+(?:/\d+)?\]", re.IGNORECASE
 )
 _RECORD = re.compile(r"\b(?:best|lowest|highest|min|max|prev(?:ious)?)\b(?:\W+so\W+far)?\W*$", re.IGNORECASE)
 _PRAISE = frozenset({"best", "improved", "saving", "saved"})
@@ -72,6 +73,7 @@ class LineReader:
         self._near_misses: Counter[str] = Counter()
         self._printed_step: int | None = None
         self._previous: _Step | None = None
+        self._counted: set[int] = set()  # the hashes of the steps' lines that hold a counter
         self._extremes: list[Found] = []
         self._openings: dict[_Kind, str] = {}  # what precedes the objective in the lines that were steps
 
@@ -83,14 +85,15 @@ class LineReader:
         if self._unmatched:
             self._note_misses(shown, found)
         metrics = {name: each.value for name, each in found.items()}
-        if math.isfinite(step := metrics.get(STEP, math.nan)) and step >= 0:
-            self._printed_step = int(step)
         is_unusual = False
         if objective := found.get(self._objective):
             if self._is_echo(shown, stream, objective):
                 del metrics[self._objective]
+                metrics.pop(STEP, None)
             else:
                 is_unusual = self._note_step(shown, stream, objective, is_over)
+        if math.isfinite(step := metrics.get(STEP, math.nan)) and step >= 0:
+            self._printed_step = int(step)
         if not metrics.keys() - {STEP} and self._objective not in metrics:
             return None
         return Reading(metrics, self._printed_step, is_unusual)
@@ -135,6 +138,8 @@ class LineReader:
         kind = _words(shown)
         if shown == previous.line:
             return stream != previous.stream or _COUNTER.search(shown) is not None
+        if hash(shown) in self._counted and _counters(shown) != _counters(previous.line):
+            return True  # as when a library ends by showing its best round again
         if kind in previous.kinds:
             return False
         is_record = "best" in kind or _RECORD.search(shown, 0, found.start) is not None
@@ -151,6 +156,8 @@ class LineReader:
     def _note_step(self, shown: str, stream: int, found: Found, is_over: bool) -> bool:
         """True if no step has been printed in this way."""
         self._previous = _Step(shown, stream, found, {_words(shown)})
+        if len(self._counted) < _MOST_LINES and _COUNTER.search(shown):
+            self._counted.add(hash(shown))
         if math.isfinite(found.value):
             ranked = sorted([*self._extremes, found], key=lambda each: each.value)
             self._extremes = [ranked[0], ranked[-1]]

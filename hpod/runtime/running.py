@@ -15,6 +15,7 @@ from hpod.runtime import (
     checkpoint_reads,
     device_pin,
     entry,
+    lightning_ranks,
     outputs,
     stray_models,
     trainable,
@@ -42,8 +43,8 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
 
             end = command.run(session, channel, signals)
         else:
-            with device_pin.guarded(job, session.warn):
-                end = _call(session, signals)
+            with device_pin.guarded(job, session.warn), lightning_ranks.serving(job):
+                end = call(session, signals)
     except BaseException as error:
         if signals is None and (isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit"):
             raise KeyboardInterrupt from None
@@ -66,7 +67,7 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
 
 
-def _call(session: Session, signals: Signals | None) -> End:
+def call(session: Session, signals: Signals | None) -> End:
     job, handle = session.job, trial.Trial(session)
     trial.set_current(handle)
     if isinstance(session, Leader) and job.progress.reports:

@@ -71,7 +71,7 @@ class Session:
                 if (
                     self.progress is progress and progress.step < step
                 ):  # it is replaced if the code starts over
-                    self._pass_unreported(step)
+                    self._pass_unreported()
             self._loop_ran_out = True
         finally:
             self.in_loop = False
@@ -85,8 +85,8 @@ class Session:
     def _enter_loop(self) -> None:
         pass
 
-    def _pass_unreported(self, step: int) -> None:
-        self.progress.step = step
+    def _pass_unreported(self) -> None:
+        self.progress.step += 1
 
 
 class Follower(Session):
@@ -102,7 +102,7 @@ class Follower(Session):
         if self.ending or (is_step and not (self.over and self.loops)):
             self._follow()
 
-    def _pass_unreported(self, step: int) -> None:
+    def _pass_unreported(self) -> None:
         self._follow()
 
     def _follow(self) -> None:

@@ -28,6 +28,8 @@ def read(text, **patterns):
         ("epoch 1 loss=6|epoch 2 loss=5|epoch 3 loss=7|final loss=5", [6, 5, 7]),
         ("epoch 1 loss=6 (new best)|epoch 2 loss=6|epoch 3 loss=6", [6, 6, 6]),
         ("loss=6|loss=6|loss=6", [6, 6, 6]),
+        ("loss=6, 98/100 right|loss=6, 98/100 right", [6, 6]),
+        ("[1] loss=3|[2] loss=1|[3] loss=2|Best iteration is:|[2] loss=1", [3, 1, 2]),
         ("Sat Dec 31 23:59 loss=6|Sun Jan 1 00:00 loss=6|Sun Jan 1 00:01 loss=5", [6, 6, 5]),
         ("epoch 1 loss=7 (best loss=6)|best loss=6, now loss=8", [7, 8]),
     ],
