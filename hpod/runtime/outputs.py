@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import filecmp
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,8 +34,17 @@ def written(code: str, work: str, prefix: str = "") -> Iterator[tuple[str, os.Di
                 yield name, entry
         elif entry.is_dir():
             yield from written(code, work, f"{name}/")
-        elif entry.is_file() and not (os.path.isfile(original) and filecmp.cmp(original, entry.path)):
+        elif entry.is_file() and not _is_copy(entry, original):
             yield name, entry
+
+
+def _is_copy(entry: os.DirEntry[str], original: str) -> bool:
+    """The snapshot's files are copied with their times."""
+    try:
+        before, now = os.stat(original), entry.stat()
+    except OSError:
+        return False
+    return (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
 
 
 def gather(job: Job, target: Path) -> list[str]:

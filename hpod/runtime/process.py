@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import faulthandler
 import importlib.util
 import inspect
@@ -17,9 +18,9 @@ from typing import NoReturn
 from hpod.model import codec
 from hpod.model.progress import Objective, Scoring
 from hpod.model.states import Outcome
-from hpod.runtime import running, workspace
+from hpod.runtime import outputs, running, workspace
 from hpod.runtime.channel import Channel
-from hpod.runtime.job import Job
+from hpod.runtime.job import Folders, Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.signals import Signals
 
@@ -55,6 +56,9 @@ def main(channel: Channel, warm: bool) -> NoReturn:
             end = running.attempt(job, channel, signals)
             if os.getpid() != pid:  # a child that the trial forked has returned from it too
                 break
+            if job.resident and not reused.is_unchanged():  # the next trial will not wait for the supervisor
+                dropped = outputs.gather(job, Folders(job.folder).outputs)
+                end = dataclasses.replace(end, warnings=(*end.warnings, *dropped))
             stays = job.resident is not None and end.outcome in (Outcome.COMPLETED, Outcome.STOPPED)
             _flush()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_BYTES

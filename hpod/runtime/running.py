@@ -16,7 +16,6 @@ from hpod.runtime import (
     device_pin,
     entry,
     lightning_ranks,
-    outputs,
     stray_models,
     trainable,
     trial,
@@ -61,8 +60,6 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
         end = dataclasses.replace(end, reason=end.reason + workspace.hint(end.reason, job))
     if job.number == 0 and job.rank == 0 and (stray := stray_models.warning(job, began)):
         session.warn(stray)
-    if job.resident:  # its next trial may have the directory before the supervisor could look
-        session.warnings += outputs.gather(job, Folders(job.folder).outputs)
     peak = end.peak_gpu_bytes or peak_gpu_bytes()
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
 

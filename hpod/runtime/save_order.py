@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 _NEAR_S = 0.05  # how late a printed line may be read
@@ -91,8 +90,14 @@ class Timeline:
         inner = [(each, index) for each in spans if 0 < (index := self._following(each)) < len(self.times)]
         if not inner:
             return None
-        before = statistics.median(span.began - self.times[index - 1] for span, index in inner)
-        after = statistics.median(self.times[index] - span.ended for span, index in inner)
+        before = _median(span.began - self.times[index - 1] for span, index in inner)
+        after = _median(self.times[index] - span.ended for span, index in inner)
         if max(before, after) < max(_TELLING_S, _TELLING_RATIO * min(before, after)):
             return None
         return before > after
+
+
+def _median(values: Iterable[float]) -> float:
+    """`statistics` would load decimal and fractions into the process that every trial is forked from."""
+    ranked = sorted(values)
+    return ranked[len(ranked) // 2]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shutil
@@ -59,11 +58,19 @@ class Reused:
 
     def __init__(self) -> None:
         self._marks: dict[str, tuple[int, int]] = {}
+        self._is_clean = False
+
+    def is_unchanged(self) -> bool:
+        """To be asked after each trial."""
+        try:
+            self._is_clean = all(_mark(path) == mark for path, mark in self._marks.items())
+        except OSError:
+            self._is_clean = False
+        return self._is_clean
 
     def lay_out(self, code: str, links: Mapping[str, str], work: str) -> None:
-        with contextlib.suppress(OSError):
-            if self._marks and all(_mark(path) == mark for path, mark in self._marks.items()):
-                return
+        if self._is_clean:
+            return
         if os.path.lexists(work):
             # Moved first, since a trial may have left something in it that cannot be removed.
             old = tempfile.mkdtemp(dir=os.path.dirname(work))

@@ -44,6 +44,7 @@ _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
 _QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
 _MOST_WARNINGS = 10
+_SMALL_CODE_BYTES = 16 << 10
 _DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
 _CANCELLED = End(Outcome.CANCELLED, cut_short=True)
 
@@ -257,7 +258,9 @@ class Attempt:
     async def _keep_outputs(self, end: End) -> Blob | None:
         if (job := self._job) is None or end.outcome in FAILURES:
             return None
-        if not job.resident:
+        # Handing the work to a thread takes longer than looking through a few files.
+        is_small = self._version.code.blob.size < _SMALL_CODE_BYTES
+        if not job.resident and not (is_small and next(outputs.written(job.code, job.work), None) is None):
             with contextlib.suppress(OSError):
                 for warning in await self._site.contact.call(outputs.gather, job, self._folders.outputs):
                     self._tell(warning)

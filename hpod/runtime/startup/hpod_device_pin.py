@@ -5,10 +5,12 @@ It is also imported by programs whose Python is older and has no hpod, so it nee
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 #: Holds the arguments of `Pin`, as JSON.
 PIN_VARIABLE = "HPOD_DEVICE_PIN"
@@ -108,7 +110,9 @@ class Guard:
 
     def install(self) -> None:
         # The objects stay the same ones, since `from os import environ` may have run already.
-        os.environ.__class__ = os.environb.__class__ = self._guarded_class()
+        guarded = _guarded_class(self._plain)
+        guarded.guard = self
+        os.environ.__class__ = os.environb.__class__ = guarded
         os.putenv = self._guarded_putenv  # type: ignore[assignment]
         os.unsetenv = self._guarded_unsetenv  # type: ignore[assignment]
 
@@ -151,29 +155,33 @@ class Guard:
         else:
             self._unsetenv(name)
 
-    def _guarded_class(self) -> type:
-        guard = self
 
-        class Environ(self._plain):  # type: ignore[name-defined,misc]
-            def __setitem__(self, name: str | bytes, value: str | bytes) -> None:
-                if guard._holds(self.encodekey(name)):
-                    guard._guarded_putenv(name, self.encodevalue(value))
-                else:
-                    super().__setitem__(name, value)
+@functools.lru_cache(maxsize=None)  # noqa: UP033 (a program's Python may be older than hpod's)
+def _guarded_class(plain: type) -> Any:
+    """Made once, since making a class costs more than the rest of a short trial's start."""
 
-            def __delitem__(self, name: str | bytes) -> None:
-                if guard._holds(self.encodekey(name)) and name in self:
-                    guard._guarded_unsetenv(name)
-                else:
-                    super().__delitem__(name)
+    class Environ(plain):  # type: ignore[misc]
+        guard: Guard
 
-            def clear(self) -> None:
-                """The inherited one would wait for ever for the masks to go."""
-                for name in list(self):
-                    if not guard._holds(name):
-                        del self[name]
+        def __setitem__(self, name: str | bytes, value: str | bytes) -> None:
+            if self.guard._holds(self.encodekey(name)):
+                self.guard._guarded_putenv(name, self.encodevalue(value))
+            else:
+                super().__setitem__(name, value)
 
-        return Environ
+        def __delitem__(self, name: str | bytes) -> None:
+            if self.guard._holds(self.encodekey(name)) and name in self:
+                self.guard._guarded_unsetenv(name)
+            else:
+                super().__delitem__(name)
+
+        def clear(self) -> None:
+            """The inherited one would wait for ever for the masks to go."""
+            for name in list(self):
+                if not self.guard._holds(name):
+                    del self[name]
+
+    return Environ
 
 
 def _entries(mask: str) -> list[str]:
