@@ -81,9 +81,7 @@ def _rows(seen: Rehearsal, estimate: Cost) -> dict[str, str | None]:
 
     progress, end = seen.progress, seen.end
     scores = ", ".join(f"{name} {value:.6g}" for name, value in progress.scores.items())
-    matched = [
-        f"{as_shown(text).strip()[:100]}  ->  {settings_line(metrics)}" for text, metrics in seen.lines
-    ]
+    matched = [f"{as_shown(text).strip()[:100]}  ->  {_numbers(metrics)}" for text, metrics in seen.lines]
     files = [
         f"{name} ({format_size(size)}, {_FOLDERS[folder]})"
         for folder, sizes in seen.files.items()
@@ -102,6 +100,10 @@ def _rows(seen: Rehearsal, estimate: Cost) -> dict[str, str | None]:
         "files": _some(files) or "none",
         "the search": None if end.outcome in FAILURES else _cost(estimate),
     }
+
+
+def _numbers(metrics: Mapping[str, float]) -> str:
+    return " ".join(f"{name}={value:.10g}" for name, value in metrics.items())
 
 
 def _some(lines: list[str]) -> str:

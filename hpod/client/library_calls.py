@@ -36,6 +36,7 @@ _LEFT_ALONE = re.compile(
     r"seed|threads|visible_devices|rng_state|cuda\.set_|start_method|password|_key$|_token$|proctitle|mlflow\.(register|set_\w*tag)"
     r"|^(hpod|wandb|comet_ml|neptune|clearml|ray|streamlit|IPython)\."
 )
+_SEEDERS = ("random.seed", "numpy.random.seed", "torch.manual_seed")
 _NEVER_ASSIGNED = ("sys", "os", "__main__")
 _ABSENT = object()
 
@@ -73,6 +74,16 @@ def set_ups(statement: Statement, is_own: Callable[[str], bool]) -> Iterator[Set
                 and _is_setter(registry)
             ):
                 yield _registration(statement, registry, decorator, scope.names[node.name])
+
+
+def seeding(statement: Statement) -> partial[None] | None:
+    """The call, if it seeds a global generator and can be repeated."""
+    node = statement.node
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        seeder = statement.scope.reference(node.value.func)
+        if seeder and str(seeder) in _SEEDERS:
+            return _call(statement, seeder, node.value).action
+    return None
 
 
 def configures_a_library(tree: ast.Module) -> bool:

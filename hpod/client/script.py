@@ -70,6 +70,7 @@ class _Capture:
         self._add_modules()
         self._add_statements()
         self._add_imports()
+        self._add_seeds()
         for subject, action in process_state.after_imports(self._is_own):
             self._add(subject, action, late=True)
         if sys.argv[1:] and self._file and self._may_read_arguments():
@@ -210,6 +211,14 @@ class _Capture:
                 is_unused = name not in used and (self._file or own)
                 if is_unused or (own and library_calls.configures_a_library(tree_of(own.__file__ or ""))):
                     self._add(f"import of {module}", functools.partial(importlib.import_module, module))
+
+    def _add_seeds(self) -> None:
+        """First of all, so that a module which splits its data as it is imported draws what it drew here."""
+        others, self._steps = self._steps, []
+        for statement in self._history.statements:
+            if statement.scope.names is self._main and (action := library_calls.seeding(statement)):
+                self._add("seed", action)
+        self._steps += others
 
     def _warn(self, place: str, problem: str) -> None:
         text = (

@@ -33,8 +33,9 @@ def of_weights(trial: Trial) -> str | None:
         return None
     when = "when hpod ended it, in or after" if trial.cut_short else "at the end of its run, after"
     return (
-        f"The files of trial {trial.number} are as it left them {when} step {progress.step}, and {score}. A "
-        "program that saves into its checkpoint folder has the weights of the scoring step kept."
+        f"The files of trial {trial.number} are as it left them {when} step {progress.step}, and {score}. "
+        "So they may be a later step's. A program that saves into its checkpoint folder has the weights of "
+        "the scoring step kept."
     )
 
 

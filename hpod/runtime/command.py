@@ -56,8 +56,7 @@ class _Program:
         self._told_at: float | None = None
         self._terminated_at: float | None = None
         if any("{trial.checkpoint_dir}" in word for word in (*(job.command or ()), *job.resume)):
-            session.state.folder()
-            session.note_state()
+            session.use_folder()
         if self._leader and job.progress.reports:
             self._leader.reads = checkpoint_reads.watch(Folders(job.folder))
         if self._leader and job.patterns:

@@ -40,12 +40,14 @@ def load(job: Job) -> Any:
             importlib.import_module(library)
     if job.ranks is not None:
         distributed.join(job)
-    seeded = randomness.seed(job.seed)
-    target = _from_script(job) if _has_script(job) else _imported(job.run)
+    has_script = _has_script(job)
+    # In the script, all calls of the function share what its modules drew as they were imported.
+    seeded = randomness.seed(0 if has_script else job.seed)
+    target = _from_script(job) if has_script else _imported(job.run)
     if not callable(target):
         raise InputError(f"run: {job.run} is a {type(target).__name__}, not a function or a Trainable class.")
     # A reused process imports only once, and its trials must draw the same numbers as any other's.
-    if job.resident or seeded != randomness.libraries():
+    if job.resident or has_script or seeded != randomness.libraries():
         randomness.seed(job.seed)
     return target
 

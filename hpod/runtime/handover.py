@@ -62,7 +62,8 @@ def take(path: str) -> Session | None:
         signals = Signals(signal.SIGTERM)
         os.register_at_fork(after_in_child=signals.close)
     session = (Follower if job.rank else Leader)(job, Channel.of(lender.take_files(1)[0]), signals)
-    session.state.uses_folder = uses_folder
+    if uses_folder:
+        session.use_folder()
     if watches_reads and isinstance(session, Leader):
         (session.reads,) = lender.take_files(1)
     atexit.register(_give_back, lender, session, os.getpid())

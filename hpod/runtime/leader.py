@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from hpod.model import codec
@@ -66,7 +67,9 @@ class Leader(Session):
         self._scored_step = self.progress.step if self.objectives[0] in self.progress.last else -1
         self._steps_made = 0  # in this attempt
         self._overtime: Overtime | None = None
-        self._has_result = False  # the function has returned the objective
+        self._has_result = False  # its last word on the objective was no step, but a result
+        self._gives_steps = False
+        self._results = 0  # reports of the objective that stand apart from the numbered steps
 
     def warn(self, text: str) -> None:
         if text not in self.warnings and os.getpid() == self._pid:
@@ -78,6 +81,12 @@ class Leader(Session):
         """Tell `hpod try`, if that is what runs the trial."""
         if self.job.rehearsal:
             self._channel.send("rehearsal", *facts)
+
+    def use_folder(self) -> Path:
+        if not self.state.uses_folder:
+            self.note_state()
+            self.saver.watch_folder(self.progress)
+        return super().use_folder()
 
     def note_state(self) -> None:
         with self._lock:
@@ -124,8 +133,7 @@ class Leader(Session):
         with self._lock:
             self._release_held()
             self.saver.finish(by_itself=True)
-            if self.progress.fold and not self._has_result:
-                self.warn(score_checks.folds_without_result(self.job))
+            self._check_folds()
             if doubt := score_checks.lone_step(self.job, self.progress, self._steps_made):
                 self.warn(doubt)
 
@@ -160,11 +168,17 @@ class Leader(Session):
                 return self._rule(None)  # resumed code has evaluated its checkpoint again
             if step is not None and step < self._scored_step and self._steps_made and not self.in_loop:
                 self._begin_fold()
+            is_result = not (self.in_loop or step is not None) and (self._gives_steps or self.loops > 0)
+            self._gives_steps |= step is not None
+            self._results += is_result
+            self._has_result = is_result and self._results == 1
+            is_unusual |= is_result
         self._check_overtime()  # an attempt may resume from a checkpoint of the trial's last step
         if self._overtime:
             if self._overtime.trains_on(metrics, step, is_unusual):
                 self.saver.note_step(None, False, printed_at)
                 self.saver.finish(by_itself=False)
+                self._check_folds()
                 self._leave(self.completion(cut_short=True))
             if self._overtime.holds_back(metrics, step):
                 if holds:
@@ -209,7 +223,7 @@ class Leader(Session):
             settled = self.loops and not self.in_loop and self._scored_step < progress.step > 0
             step = progress.step + (holds and not settled and not self.over)
         advanced = holds and step > self._scored_step
-        decisive = is_last and self._has_result and progress.fold > 0
+        decisive = holds and self._has_result and progress.fold > 0
         scored = progress.add(step, metrics, self.job.scoring, decisive)
         ruled = self._stop is not None and self._stop_holds()
         final = is_last or ruled or (holds and self.over)
@@ -269,6 +283,10 @@ class Leader(Session):
     def _release_held(self) -> None:
         while self._overtime and self._overtime.held:
             self._report_last(self._overtime.held.pop(0))
+
+    def _check_folds(self) -> None:
+        if self.progress.fold and not self._has_result:
+            self.warn(score_checks.folds_without_result(self.job))
 
     def _begin_fold(self) -> None:
         if self.loops > 1:

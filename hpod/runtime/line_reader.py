@@ -43,6 +43,7 @@ _COUNTER = re.compile(
 )
 _RECORD = re.compile(r"\b(?:best|lowest|highest|min|max|prev(?:ious)?)\b(?:\W+so\W+far)?\W*$", re.IGNORECASE)
 _PRAISE = frozenset({"best", "improved", "saving", "saved"})
+_RESUMING = re.compile(r"\b(resum|restor|loaded|loading)", re.IGNORECASE)
 _MULTIPLE = re.compile(r"[kKMG]\b")
 
 _Kind = frozenset[str]  # a line's words
@@ -72,6 +73,7 @@ class LineReader:
         self._shapes: dict[str, str] = {}  # a line of each, while some pattern has not matched
         self._near_misses: Counter[str] = Counter()
         self._printed_step: int | None = None
+        self._is_step_fresh = False  # printed since the objective last was
         self._previous: _Step | None = None
         self._counted: set[int] = set()  # the hashes of the steps' lines that hold a counter
         self._extremes: list[Found] = []
@@ -92,8 +94,7 @@ class LineReader:
                 metrics.pop(STEP, None)
             else:
                 is_unusual = self._note_step(shown, stream, objective, is_over)
-        if math.isfinite(step := metrics.get(STEP, math.nan)) and step >= 0:
-            self._printed_step = int(step)
+        self._note_printed_step(metrics)
         if not metrics.keys() - {STEP} and self._objective not in metrics:
             return None
         return Reading(metrics, self._printed_step, is_unusual)
@@ -116,6 +117,25 @@ class LineReader:
             texts[name] = f"The pattern {pattern.text!r} of {name} matched no line. {seen}"
         return texts
 
+    def _note_printed_step(self, metrics: Mapping[str, float]) -> None:
+        is_step = self._objective in metrics
+        step = metrics.get(STEP, math.nan)
+        if math.isfinite(step) and step >= 0:
+            if step != int(step):
+                self._warn(
+                    "The pattern of step gives fractions, but steps are whole. Match a counter instead."
+                )
+            if self._printed_step is None and self._previous and not is_step:
+                self._warn(
+                    f"The program prints {self._objective} before it first prints a step, so a value may be "
+                    "put down to the step before. Match both on one line, or leave out the pattern of step."
+                )
+            # Another line may mention an earlier step, as in `no gain since epoch 3`.
+            earlier = self._printed_step if self._is_step_fresh and not is_step else None
+            self._printed_step = max(int(step), earlier or 0)
+            self._is_step_fresh = True
+        self._is_step_fresh &= not is_step
+
     def _place(self, pattern: Pattern, shown: str) -> Found | None:
         places = pattern.find(shown)
         current = [each for each in places if not _RECORD.search(shown, 0, each.start)] or places
@@ -134,7 +154,7 @@ class LineReader:
     def _is_echo(self, shown: str, stream: int, found: Found) -> bool:
         """Such as `new best val_loss=0.3`, or a line that two log handlers print."""
         if (previous := self._previous) is None:
-            return False
+            return _RESUMING.search(shown, 0, found.start) is not None
         kind = _words(shown)
         if shown == previous.line:
             return stream != previous.stream or _COUNTER.search(shown) is not None

@@ -21,6 +21,11 @@ _RECORD = re.compile(
     r"|(^|[_.-])(logs?|metrics|results?|history|config|args|hparams|progress|stdout|stderr)([_.-]?\d*)?(\.txt|\.json)?$",
     re.IGNORECASE,
 )
+_MODEL = re.compile(
+    r"model|weight|ckpt|checkpoint|best|last|final|\.(pt|pth|safetensors|h5|keras|onnx|joblib)$",
+    re.IGNORECASE,
+)
+_SIDE_FILE = re.compile(r"histor|pred|metric|loss(es)?\.|result|sample|vocab|tokenizer", re.IGNORECASE)
 
 
 class Stamp(NamedTuple):
@@ -65,6 +70,13 @@ def read(path: Path) -> Listing:
 def is_record(name: str) -> bool:
     """Whether it is a log, a table, a figure or settings, and so says nothing of when weights were saved."""
     return _RECORD.search(PurePath(name).name) is not None
+
+
+def likeness(name: str) -> int:
+    """How much it looks like weights: 0 for a record, 2 for a model, and 1 for anything else."""
+    if is_record(name):
+        return 0
+    return 2 if _MODEL.search(name) and not _SIDE_FILE.search(PurePath(name).name) else 1
 
 
 def family(name: str) -> str:

@@ -12,6 +12,7 @@ from hpod.spec.values import brief, is_number
 
 _TRUE_TEXTS = ("true", "yes", "1")
 _FALSE_TEXTS = ("false", "no", "off", "none", "0")
+_IMPLIED_WORDS = ("size", "rate", "dim", "name", "type", "dir", "path", "file")
 _BOOL_ADVICE = (
     "type=bool takes all but empty text for True. "
     "Use true and false, and add this to the experiment: booleans: {{{name}: True/}}"
@@ -34,7 +35,7 @@ def read(passed: Passed, parse: Parse) -> Reading | None:
         if _takes(passed, action, texts, parse):
             later = [each for each in used[place + 1 :] if each[0].dest == action.dest]
             replaced = _overridden(passed, action, texts, later) or _reset(passed, action, parse)
-            return replaced or _given(passed, action, texts)
+            return replaced or _abbreviated(passed, action) or _given(passed, action, texts)
     return None
 
 
@@ -47,6 +48,21 @@ def _takes(passed: Passed, action: Action, texts: list[str], parse: Parse) -> bo
     is_abbreviation = may_abbreviate and any(each.startswith(passed.option) for each in action.options)
     is_same_option = passed.option in action.options or is_abbreviation
     return is_same_option and bool(texts) == bool(passed.texts) and texts == list(passed.texts[: len(texts)])
+
+
+def _abbreviated(passed: Passed, action: Action) -> Reading | None:
+    """argparse takes --lr for --lr-decay if it has no --lr. --batch for --batch-size is meant, though."""
+    if passed.option is None or passed.option in action.options:
+        return None
+    option = next(each for each in action.options if each.startswith(passed.option))
+    rest = option.removeprefix(passed.option)
+    if not rest.startswith(("-", "_")) or rest[1:] in _IMPLIED_WORDS or isinstance(passed.value, bool):
+        return None
+    warning = (
+        f"The program has no {passed.option}, so argparse takes it for {option}. Give the parameter the full "
+        "name of the option that you mean."
+    )
+    return Reading(action.value, warning=warning)
 
 
 def _overridden(

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 _NEAR_S = 0.05  # how late a printed line may be read
 _TOO_CLOSE_S = 0.01  # of lines that come faster, nobody can say which a save went with
-_TELLING_S = 0.25
+_TELLING_S = {True: 0.25, False: 0.03}  # by whether the reports are printed
+_COMPELLING_S = 5.0
 _TELLING_RATIO = 3
 
 
@@ -43,17 +44,29 @@ class Timeline:
     def is_distinct(self, index: int) -> bool:
         return not self.printed or self._spacing(index) >= _TOO_CLOSE_S
 
+    def is_nearer_to_previous(self, span: Span) -> bool:
+        index = self._following(span)
+        if not 0 < index < len(self.times):
+            return False
+        return span.ended - self.times[index - 1] + _TELLING_S[self.printed] < self.times[index] - span.ended
+
+    def are_prompt(self, spans: Sequence[Span]) -> bool:
+        return 2 * sum(map(self._is_beside, spans)) > len(spans) > 1
+
     def saves_first(self, spans: Sequence[Span], is_over: bool) -> tuple[bool, bool]:
         """The order, and whether the evidence is clear."""
         if not self.times or not spans:
             return True, False
-        self.is_prompt = 2 * sum(map(self._is_beside, spans)) > len(spans) > 1
-        if self.is_prompt:
+        if self.are_prompt(spans):
             return False, True
         fitting = [each for each in (True, False) if self._is_regular(spans, each, is_over)]
+        by_time, gap_s = self._by_time(spans)
         if len(fitting) == 1:
+            # A loop that evaluates, prints, trains and then saves has the pattern of the other order.
+            if self.printed and by_time and not fitting[0]:
+                return (True, True) if gap_s > _COMPELLING_S else (False, False)
             return fitting[0], True
-        if (by_time := self._by_time(spans)) is not None:
+        if by_time is not None:
             return by_time, True
         # `report` is documented to come last in a step. Printing programs mostly save afterwards.
         return not self.printed or self._following(spans[0]) == 0, False
@@ -85,16 +98,16 @@ class Timeline:
         usual: tuple[Collection[int], ...] = (range(steps), [i for i in range(steps) if self.improved[i]])
         return bool(saved) and any(saved == set(each) for each in usual)
 
-    def _by_time(self, spans: Sequence[Span]) -> bool | None:
-        """The training lies on the longer side of a save."""
+    def _by_time(self, spans: Sequence[Span]) -> tuple[bool | None, float]:
+        """The training lies on the longer side of a save. Returns the order, and that side's length."""
         inner = [(each, index) for each in spans if 0 < (index := self._following(each)) < len(self.times)]
         if not inner:
-            return None
+            return None, 0.0
         before = _median(span.began - self.times[index - 1] for span, index in inner)
         after = _median(self.times[index] - span.ended for span, index in inner)
-        if max(before, after) < max(_TELLING_S, _TELLING_RATIO * min(before, after)):
-            return None
-        return before > after
+        longer = max(before, after)
+        is_telling = longer >= max(_TELLING_S[self.printed], _TELLING_RATIO * min(before, after))
+        return before > after if is_telling else None, longer
 
 
 def _median(values: Iterable[float]) -> float:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hpod.model import archive
 from hpod.model.progress import Progress
 from hpod.runtime.channel import Channel
-from hpod.runtime.checkpoint_folder import CheckpointFolder, Choice, link_or_copy
+from hpod.runtime.checkpoint_folder import CheckpointFolder, Choice
 from hpod.runtime.job import Folders, Job
+from hpod.runtime.save_order import Timeline
 from hpod.runtime.state import State
 
 _SAVING_SHARE = 0.05
@@ -20,8 +20,8 @@ _LATE_FILES = (
     "step before its tracked objects. Write them before calling report."
 )
 _ORDER_IN_DOUBT = (
-    "hpod cannot tell whether the program saves before or after it prints a step's objective, so a "
-    "checkpoint may be one step off. Make the print the last thing before, or the first after, the save."
+    "hpod cannot tell whether the code saves before or after it gives a step's objective, so a checkpoint "
+    "may be one step off. Save right before, or right after, the objective is printed or reported."
 )
 
 
@@ -33,18 +33,18 @@ class Saver:
         self._channel = channel
         self._state = state
         self._warn = warn
-        self._folder: CheckpointFolder | None = None
+        self.folder: CheckpointFolder | None = None
+        self._timeline = Timeline(printed=bool(job.patterns))
         self._sent_best: Choice | None = None
         self._sent_latest: Choice | None = None
         self._saved_at = time.monotonic()
         self._save_took_s = 0.0
         self._saves = 0
 
-    @property
-    def folder(self) -> CheckpointFolder | None:
-        if self._folder is None and self._state.uses_folder:
-            self._folder = CheckpointFolder(Folders(self._job.folder), self._state, bool(self._job.patterns))
-        return self._folder
+    def watch_folder(self, progress: Progress) -> None:
+        """The code has asked for its checkpoint folder, perhaps only after some steps."""
+        if self.folder is None:
+            self.folder = CheckpointFolder(Folders(self._job.folder), self._state, self._timeline, progress)
 
     def is_due(self) -> bool:
         every_s = self._job.every_s
@@ -59,6 +59,9 @@ class Saver:
             folder.note_step(printed_at or time.time(), progress, scored)
             if self._state.has_objects and folder.saves_after_reports:
                 self._warn(_LATE_FILES)
+        else:
+            self._timeline.times.append(time.time())
+            self._timeline.improved.append(scored)
 
     def note_result(self, progress: Progress) -> None:
         if folder := self.folder:
@@ -116,9 +119,8 @@ class Saver:
         return latest is not None
 
     def _send(self, choice: Choice, best: bool, now: bool) -> None:
-        assert choice.version.copy is not None
         target = self._new_folder()
-        archive.copy_folder(choice.version.copy, target, link_or_copy)
+        choice.link_into(target)
         self._channel.send("save", target.name, choice.progress, best, now)
 
     def _new_folder(self) -> Path:

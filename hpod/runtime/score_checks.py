@@ -9,8 +9,8 @@ from hpod.runtime.job import Job
 
 _FEW_REPORTS = 3
 HOW_TO_FOLD = (
-    "For cross-validation, report the mean of the folds at each step, or report them under another name and "
-    "give the objective once, at the end."
+    "For cross-validation, have the function return the mean of the folds. A program can print the folds "
+    "under another name, and the objective once, at its end."
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from hpod.model import codec
@@ -41,6 +42,10 @@ class Session:
     def cut_short(self) -> None:
         """A library's loop was asked to stop at `max_steps`, where it would have trained on."""
         self.was_cut_short = True
+
+    def use_folder(self) -> Path:
+        """The training code saves into its checkpoint folder."""
+        return self.state.folder()
 
     def note_state(self) -> None:
         """The training code has named something to save."""

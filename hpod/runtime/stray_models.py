@@ -9,12 +9,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from hpod.model.archive import OUTPUT_MARK
+from hpod.model.experiment import PICKLED
 from hpod.model.names import flatten
 from hpod.runtime import listing
 from hpod.runtime.job import Folders, Job
 
 _MOST_FILES = 2000  # looked at in each place
-_MODEL = re.compile(r"model|weights|ckpt|checkpoint|best|final", re.IGNORECASE)
+_MOST_PATHS = 50
+_DATA = re.compile(r"data|cache|processed", re.IGNORECASE)
 _PATH = re.compile(r"""(?:^|(?<=["'=]))(?:\.\./|~/|/)[\w.~/-]+""")
 
 
@@ -44,18 +47,26 @@ def _paths(job: Job) -> list[str]:
     for source in itertools.islice(Path(job.code).rglob("*.py"), _MOST_FILES):
         with contextlib.suppress(OSError):
             texts.append(source.read_text(errors="replace"))
-    return sorted({each for text in texts for each in _PATH.findall(text)})[:50]
+    # A script's function may have captured a path into the script's own folder, as from `__file__`.
+    is_from_script = job.origin and (job.run or "").startswith(PICKLED)
+    spelt = sorted({each for text in texts for each in _PATH.findall(text)})[:_MOST_PATHS]
+    return [*spelt, job.origin] if is_from_script else spelt
 
 
 def _files(place: Path) -> Iterator[Path]:
     if os.path.isfile(place):
         yield place
-    for parent, _, names in os.walk(place):
+    for parent, folders, names in os.walk(place):
+        if OUTPUT_MARK in names or "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = [each for each in folders if not each.startswith(".")]
         yield from (Path(parent, each) for each in names)
 
 
 def _is_new_model(path: Path, name: str, since: float) -> bool:
-    if listing.is_record(name) or not _MODEL.search("/".join(Path(name).parts[-2:])):
+    end = "/".join(Path(name).parts[-2:])
+    if listing.likeness(end) < 2 or _DATA.search(end):
         return False
     try:
         return path.stat().st_mtime >= since

@@ -77,9 +77,7 @@ class Trial:
         if not self._job.folder:
             self._folders().checkpoint.mkdir(exist_ok=True)
             return self._folders().checkpoint
-        if not self._session.state.uses_folder:
-            self._session.note_state()
-        return self._session.state.folder()
+        return self._session.use_folder()
 
     def track(self, **objects: Any) -> None:
         """Restore these objects now, if there is a checkpoint, and save them from here on."""

@@ -28,6 +28,7 @@ def read(text, **patterns):
         ("epoch 1 loss=6|epoch 2 loss=5|epoch 3 loss=7|final loss=5", [6, 5, 7]),
         ("epoch 1 loss=6 (new best)|epoch 2 loss=6|epoch 3 loss=6", [6, 6, 6]),
         ("loss=6|loss=6|loss=6", [6, 6, 6]),
+        ("Resumed from epoch 4, loss=6|epoch 5 loss=5", [5]),
         ("loss=6, 98/100 right|loss=6, 98/100 right", [6, 6]),
         ("[1] loss=3|[2] loss=1|[3] loss=2|Best iteration is:|[2] loss=1", [3, 1, 2]),
         ("Sat Dec 31 23:59 loss=6|Sun Jan 1 00:00 loss=6|Sun Jan 1 00:01 loss=5", [6, 6, 5]),
@@ -71,3 +72,21 @@ def test_a_pattern_that_misses_is_shown_the_nearest_line():
     for line in ("loading 3 files", "train_loss=0.7", "val_loss: 0.53", "done"):
         reader.read(line, 1, False)
     assert "The nearest is 'val_loss: 0.53'" in reader.misses()["loss"]
+
+
+STEPS = {"loss": "loss={float}", "step": "epoch {float}"}
+
+
+def test_a_line_that_mentions_an_earlier_step_does_not_set_it_back():
+    reader = LineReader(STEPS, "loss", pytest.fail)
+    lines = ("epoch 4", "no gain since epoch 3", "loss=1", "epoch 1", "loss=2")
+    assert [each.step for line in lines if (each := reader.read(line, 1, False))] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("loss=1|epoch 1 done|loss=2", "before it first prints a step"), ("epoch 0.5 loss=1", "fractions")],
+)
+def test_a_step_that_cannot_be_trusted_gets_a_warning(text, message):
+    (warning,) = read(text, **STEPS)[1]
+    assert message in warning

@@ -168,3 +168,9 @@ def test_the_program_keeps_its_own_sitecustomize_and_path(run, tmp_path):
     assert sitecustomize.MINE and not any(each.endswith('startup') for each in sys.path)
     """
     assert run(code, {}, env={"PYTHONPATH": str(tmp_path / "site")}).values() is None
+
+
+def test_a_name_that_argparse_takes_for_another_options_start_gets_a_warning(run):
+    parsed = run("add('--lr_decay', type=float); add('--batch-size', type=int)", {"lr": 0.1, "batch": 8})
+    (warning,) = parsed.check(final=True)
+    assert "no --lr, so argparse takes it for --lr_decay" in warning

@@ -15,7 +15,11 @@ def owners(saves, improved=(True,) * 4, printed=True):
 
 def test_a_save_at_every_step_tells_the_order_wherever_it_lies():
     assert owners([(t - 9, t - 8) for t in (10, 20, 30, 40)]) == ([0, 1, 2, 3], True)
-    assert owners([(t + 8, t + 9) for t in (10, 20, 30, 40)]) == ([0, 1, 2, 3], True)
+    assert owners([(t + 3, t + 8) for t in (10, 20, 30, 40)]) == ([0, 1, 2, 3], True)
+
+
+def test_a_loop_that_evaluates_first_and_saves_last_saves_for_the_next_report():
+    assert owners([(t + 9, t + 9.5) for t in (10, 20, 30, 40)]) == ([1, 2, 3, 4], True)
 
 
 def test_so_does_a_save_at_every_new_best():

@@ -1,5 +1,7 @@
 """The score is the one that the user means."""
 
+import json
+
 import pytest
 
 from hpod.runtime import portable
@@ -37,6 +39,14 @@ def test_the_returned_mean_of_folds_is_the_score(box, form):
     assert box.json("best", job.name)["params"] == {"model": "sound"} and job.done.stderr == ""
 
 
+@pytest.mark.parametrize(
+    "form", [{}, {"max_steps": 4}, {"max_steps": 4, "epochs": "trial.steps()", "step": None}], ids=str
+)
+def test_so_is_a_mean_that_is_reported_after_the_folds(box, form):
+    job = folds(box, result="trial.report(loss=sum(ends) / 3)", **form)
+    assert [each["score"] for each in job.run()] == pytest.approx([0.6, 0.3]) and job.done.stderr == ""
+
+
 def test_a_trial_that_was_stopped_in_its_first_fold_does_not_beat_a_mean(box):
     code = """
     def train(config, trial):
@@ -52,7 +62,7 @@ def test_a_trial_that_was_stopped_in_its_first_fold_does_not_beat_a_mean(box):
 
 @pytest.mark.parametrize(
     ("form", "advice"),
-    [({"result": None}, "report the mean of the folds"), ({"step": None}, "set `score: last`")],
+    [({"result": None}, "return the mean of the folds"), ({"step": None}, "set `score: last`")],
 )
 def test_folds_that_cannot_be_scored_rightly_get_a_warning(box, form, advice):
     job = folds(box, **form)
@@ -154,3 +164,23 @@ def test_a_second_phase_that_counts_its_steps_afresh_keeps_its_best_weights(box)
     job = Job(box, code)
     job.run()
     assert portable.read(best(job)[1] / "state.msgpack") == {"loss": 1}
+
+
+@pytest.mark.parametrize("seeding", ["np.random.seed(7)", "pass"])
+def test_a_scripts_trials_share_the_split_that_a_module_draws_and_draw_the_rest_apart(box, seeding):
+    box.write("split.py", "import numpy\nFIRST = numpy.random.permutation(10**4)[:1]")
+    box.write(
+        "tune.py",
+        f"""
+        import json, numpy as np, hpod
+        {seeding}
+        import split
+        def train(config):
+            return {{"loss": split.FIRST[0], "drawn": np.random.rand()}}
+        trials = hpod.run(train, space={{"x": "grid([1, 2])"}}, minimize="loss", cpu=True).trials
+        print(json.dumps([int(split.FIRST[0]), *(each.last for each in trials)]))
+        """,
+    )
+    by_hand, first, second = json.loads(box.python("tune.py").stdout)
+    assert first["loss"] == second["loss"] and first["drawn"] != second["drawn"]
+    assert seeding == "pass" or first["loss"] == by_hand

@@ -316,3 +316,86 @@ def test_a_model_that_is_saved_outside_the_trials_folders_gets_a_warning(box, ex
     job = Job(box, WRITES.format(files={"../saved/model.pt": 1}, losses=[1]), trials=2)
     job.run()
     assert job.done.stderr.count(f"A trial wrote ../saved/model.pt, which {fate}") == 1
+
+
+MIXED = """
+def loop(folder, report):
+    def save(name):
+        (folder() / name).write_text(str(epoch))
+    lowest = 9
+    for epoch, loss in enumerate([3, 2, 1, 1.5, 2], 1):
+        time.sleep(0.2)
+        {body}
+        lowest = min(lowest, loss)
+    {after}
+
+def train(config, trial):
+    loop(lambda: trial.checkpoint_dir, lambda loss: trial.report(loss=loss))
+
+if __name__ == "__main__":
+    loop(lambda: Path(sys.argv[1]), lambda loss: print(f"loss={{loss}}"))
+"""
+FILES = {
+    "the folder is first asked for after a report": ("report(loss); save('m.pt')", "pass", 3, {"m.pt": "3"}),
+    "last before and best after": (
+        "save('last.pt'); report(loss); loss < lowest and save('best.pt')",
+        "pass",
+        3,
+        {"last.pt": "3", "best.pt": "3"},
+    ),
+    "predictions before": ("save('preds.npy'); report(loss); save('m.pt')", "pass", 3, {"m.pt": "3"}),
+    "a history, and the model at the end": (
+        "report(loss); save('history.pkl')",
+        "save('m.pt')",
+        5,
+        {"m.pt": "5"},
+    ),
+    "a history, and the model now and then": (
+        "report(loss); save('history.pkl'); epoch % 2 or save('m.pt')",
+        "pass",
+        2,
+        {"m.pt": "2"},
+    ),
+    "an optimizer a moment later": (
+        "report(loss); save('m.pt'); time.sleep(0.1); save('adam.bin'); time.sleep(0.3)",
+        "pass",
+        3,
+        {"m.pt": "3", "adam.bin": "3"},
+    ),
+    "a tokenizer at the end": (
+        "report(loss); save('m.pt')",
+        "save('tokenizer.json')",
+        3,
+        {"m.pt": "3", "tokenizer.json": "5"},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ["function", "printing"])
+@pytest.mark.parametrize("case", FILES)
+def test_each_file_is_matched_to_its_step(box, form, case):
+    body, after, step, expected = FILES[case]
+    code = MIXED.format(body=body, after=after)
+    job = Job(box, code) if form == "function" else program(box, code, "{trial.checkpoint_dir}")
+    assert job.run()[0]["checkpoint_step"] == step
+    folder = best(job)[1]
+    assert {name: (folder / name).read_text() for name in expected} == expected and job.done.stderr == ""
+
+
+def test_files_that_follow_the_report_of_tracked_objects_get_a_warning(box):
+    code = MIXED.format(body="hpod.current_trial().track(state={}); report(loss); save('m.pt')", after="pass")
+    job = Job(box, code)
+    job.run()
+    assert "Write them before calling report" in job.done.stderr
+
+
+def test_a_scripts_function_that_saves_beside_the_script_gets_a_warning(box):
+    box.write(
+        "tune.py",
+        """
+        import pathlib, hpod
+        MODEL = pathlib.Path(__file__).parent / "model.pt"
+        hpod.run(lambda config: MODEL.write_text("weights"), minimize="loss", trials=1, cpu=True)
+        """,
+    )
+    assert "model.pt, which any other trial may overwrite" in box.python("tune.py").stderr
