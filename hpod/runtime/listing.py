@@ -26,6 +26,7 @@ _MODEL = re.compile(
     re.IGNORECASE,
 )
 _SIDE_FILE = re.compile(r"histor|pred|metric|loss(es)?\.|result|sample|vocab|tokenizer", re.IGNORECASE)
+RECORD, OTHER, MODEL = range(3)
 
 
 class Stamp(NamedTuple):
@@ -73,10 +74,10 @@ def is_record(name: str) -> bool:
 
 
 def likeness(name: str) -> int:
-    """How much it looks like weights: 0 for a record, 2 for a model, and 1 for anything else."""
+    """How much it looks like weights."""
     if is_record(name):
-        return 0
-    return 2 if _MODEL.search(name) and not _SIDE_FILE.search(PurePath(name).name) else 1
+        return RECORD
+    return MODEL if _MODEL.search(name) and not _SIDE_FILE.search(PurePath(name).name) else OTHER
 
 
 def family(name: str) -> str:

@@ -80,7 +80,9 @@ class PrintedMetrics:
         since_step_s = now - self._step_at
         self._busy_at = self._busy_at or now
         folder = self._leader.saver.folder
-        is_expected = since_step_s < max(_SAVE_BEGINS_S, self._step_s / 4) and folder and folder.awaits_save()
+        is_expected = (
+            since_step_s < max(_SAVE_BEGINS_S, self._step_s / 4) and folder and folder.history.awaits_save()
+        )
         is_changing = folder and folder.is_changing
         if (
             is_expected

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from hpod.model.progress import Progress
 from hpod.runtime.channel import Channel
-from hpod.runtime.checkpoint_folder import CheckpointFolder, Choice
+from hpod.runtime.checkpoint_folder import CheckpointFolder
 from hpod.runtime.job import Folders, Job
+from hpod.runtime.save_history import Choice, SaveHistory
 from hpod.runtime.save_order import Timeline
 from hpod.runtime.state import State
 
@@ -44,7 +45,8 @@ class Saver:
     def watch_folder(self, progress: Progress) -> None:
         """The code has asked for its checkpoint folder, perhaps only after some steps."""
         if self.folder is None:
-            self.folder = CheckpointFolder(Folders(self._job.folder), self._state, self._timeline, progress)
+            history = SaveHistory(self._timeline, progress)
+            self.folder = CheckpointFolder(Folders(self._job.folder), self._state, history)
 
     def is_due(self) -> bool:
         every_s = self._job.every_s
@@ -56,8 +58,8 @@ class Saver:
         if folder := self.folder:
             if printed_at is None:
                 folder.look()
-            folder.note_step(printed_at or time.time(), progress, scored)
-            if self._state.has_objects and folder.saves_after_reports:
+            folder.history.note_step(printed_at or time.time(), progress, scored)
+            if self._state.has_objects and folder.history.saves_after_reports:
                 self._warn(_LATE_FILES)
         else:
             self._timeline.times.append(time.time())
@@ -65,7 +67,7 @@ class Saver:
 
     def note_result(self, progress: Progress) -> None:
         if folder := self.folder:
-            folder.note_result(progress)
+            folder.history.note_result(progress)
 
     def save(self, progress: Progress, best: bool, now: bool) -> None:
         """A best state that is not due yet is copied all the same, and the supervisor holds it back."""
@@ -93,21 +95,22 @@ class Saver:
     def finish(self, by_itself: bool) -> None:
         """The training code has ended."""
         if (folder := self.folder) and not self._state.has_objects:
-            folder.close(by_itself)
-            if by_itself and folder.wants_copy() and self._job.keeps_best:
+            if by_itself:
+                folder.close()
+            if by_itself and folder.history.wants_copy() and self._job.keeps_best:
                 folder.copy()
             self._offer_folder(now=False, is_settled=True)
-            if by_itself and folder.is_in_doubt():
+            if by_itself and folder.history.is_in_doubt():
                 self._warn(_ORDER_IN_DOUBT)
 
     def _offer_folder(self, now: bool, is_settled: bool) -> bool:
         """True if a checkpoint to resume from was sent."""
         if (folder := self.folder) is None:
             return False
-        if not self._job.patterns and (now or (self._job.keeps_best and folder.wants_copy())):
+        if not self._job.patterns and (now or (self._job.keeps_best and folder.history.wants_copy())):
             folder.copy()
-        best = folder.best() if self._job.keeps_best else None
-        latest = folder.latest(is_settled) if now else None
+        best = folder.history.best() if self._job.keeps_best else None
+        latest = folder.history.latest(is_settled) if now else None
         if latest == self._sent_latest:
             latest = None
         if best and best not in (self._sent_best, latest):

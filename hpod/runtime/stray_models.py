@@ -66,7 +66,7 @@ def _files(place: Path) -> Iterator[Path]:
 
 def _is_new_model(path: Path, name: str, since: float) -> bool:
     end = "/".join(Path(name).parts[-2:])
-    if listing.likeness(end) < 2 or _DATA.search(end):
+    if listing.likeness(end) < listing.MODEL or _DATA.search(end):
         return False
     try:
         return path.stat().st_mtime >= since
