@@ -120,8 +120,8 @@ class Leader(Session):
         with self._lock:
             metrics = flat_metrics(value, self.objectives)
             self._release_held()
-            self._has_result = self.objectives[0] in metrics
-            if self._has_result:
+            if self.objectives[0] in metrics:
+                self._has_result = True
                 self._check_start(None)
             doubt = score_checks.ignored_return(self.job, self.progress, metrics.get(self.objectives[0]))
             if doubt and not self.progress.fold:

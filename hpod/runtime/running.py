@@ -28,6 +28,7 @@ from hpod.runtime.leader import Leader
 from hpod.runtime.session import Follower, Session
 from hpod.runtime.signals import Signals
 
+_AFTER_MAX_STEPS = " (this came after max_steps: if it was training on, have its loop end there)"
 _FILE_TIME_S = 0.02  # how far a file's time may lag the clock
 
 
@@ -57,7 +58,9 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     finally:
         trial.set_current(None)
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
-        end = dataclasses.replace(end, reason=end.reason + workspace.hint(end.reason, job))
+        is_late = session.over and not session.loops and not end.fatal
+        hint = workspace.hint(end.reason, job) or (_AFTER_MAX_STEPS if is_late else "")
+        end = dataclasses.replace(end, reason=end.reason + hint)
     if job.number == 0 and job.rank == 0 and (stray := stray_models.warning(job, began)):
         session.warn(stray)
     peak = end.peak_gpu_bytes or peak_gpu_bytes()

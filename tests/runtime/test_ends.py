@@ -102,7 +102,7 @@ def test_output_keeps_the_grace_from_running_out(box):
 
 def test_an_error_after_the_last_step_fails_the_trial(box):
     job = program(box, "print('loss=1')\nraise OSError('disk')", max_steps=1, retries=0)
-    assert "OSError: disk" in job.run(code=1)[0]["reason"]
+    assert "OSError: disk (this came after max_steps" in job.run(code=1)[0]["reason"]
 
 
 def test_the_end_of_a_budget_lets_a_trial_finish_its_save(box):
