@@ -12,8 +12,7 @@ from hpod.client.mentions import Mentions
 from hpod.model.experiment import Checkout
 from hpod.runtime import git
 
-# Each neighbour costs every attempt a link. Beyond these counts only those that the code names get one.
-_FEW = 12
+# Each neighbour costs every attempt a link. Beyond this count only those that the code names get one.
 _MOST = 200
 _STEPS_UP = re.compile(
     r"""(?:(?<![\w.])\.\.(?![\w.])[/"', ]*|\.parent\b|(?:os\.path\.)?dirname\(|pardir\W*)+"""
@@ -44,7 +43,7 @@ def neighbours(folder: Path, mentions: Mentions, repository: Checkout | None) ->
         with contextlib.suppress(OSError):
             names = [name for name in os.listdir(below.parent) if name != below.name]
         names = sorted(name for name in names if not name.startswith(".git"))
-        takes_all = len(names) <= (_MOST if level <= reach else _FEW)
+        takes_all = level <= reach and len(names) <= _MOST
         for name in names:
             if (takes_all and not name.startswith(".")) or mentions.has(name) or f"/{name}" in variables:
                 found.append("../" * level + name)

@@ -45,6 +45,20 @@ def fields_of(record: object) -> dict[str, Any]:
     return vars(record) if slots is None else {name: getattr(record, name) for name in slots}
 
 
+def without_defaults(record: Any) -> dict[str, Any]:
+    """For a message with many fields, of which most keep their defaults. It reads back as the record."""
+    defaults = _defaults(record.__class__)
+    fields = typing.cast(dict[str, Any], _as_plain(record))
+    return {name: value for name, value in fields.items() if name not in defaults or value != defaults[name]}
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(kind)
+    made = {each.name: each.default_factory() for each in fields if callable(each.default_factory)}
+    return made | {each.name: each.default for each in fields if each.default is not dataclasses.MISSING}
+
+
 def _as_plain(value: object) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
         fields = fields_of(value)

@@ -44,7 +44,8 @@ def guarded(job: Job, warn: Callable[[str], None]) -> Iterator[None]:
     finally:
         guard.remove()
         _set(before)
-        pass_on()
+        if job.folder and os.path.lexists(pin.note):
+            pass_on()
 
 
 def environment(job: Job) -> dict[str, str]:
@@ -86,5 +87,5 @@ def _set(variables: Mapping[str, str | None]) -> None:
     for name, value in variables.items():
         if value is None:
             os.environ.pop(name, None)
-        else:
+        elif os.environ.get(name) != value:
             os.environ[name] = value

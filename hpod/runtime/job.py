@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,7 +72,11 @@ class Folders:
     """Inside an attempt's folder, which is made only when something is put there."""
 
     def __init__(self, root: str | Path) -> None:
-        self.root = Path(root)
+        self._root = root
+
+    @functools.cached_property
+    def root(self) -> Path:
+        return Path(self._root)
 
     @property
     def files(self) -> Path:

@@ -28,27 +28,34 @@ _LAUNCH_VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "LOCAL_RANK", "W
 @contextlib.contextmanager
 def serving(job: Job) -> Iterator[None]:
     """While it lasts, a process that Lightning starts calls the job's function. They end with it."""
-    with contextlib.ExitStack() as undo:
-        ranks = _Ranks(job, undo)
-        watcher = _ImportWatcher(ranks.redirect)
-        sys.meta_path.insert(0, watcher)
-        undo.callback(sys.meta_path.remove, watcher)
-        for name in _LAUNCHERS.intersection(sys.modules):
-            ranks.redirect(sys.modules[name])
+    ranks = _Ranks(job)
+    watcher = _ImportWatcher(ranks.redirect)
+    sys.meta_path.insert(0, watcher)
+    try:
+        for name in _LAUNCHERS:
+            if name in sys.modules:
+                ranks.redirect(sys.modules[name])
         yield
+    finally:
+        sys.meta_path.remove(watcher)
+        ranks.restore()
 
 
 class _Ranks:
-    def __init__(self, job: Job, undo: contextlib.ExitStack) -> None:
+    def __init__(self, job: Job) -> None:
         self._job = job
-        self._undo = undo
+        self._undo = contextlib.ExitStack()
         self._path = list(sys.path)
-        self._variables = {name: os.environ.get(name) for name in _LAUNCH_VARIABLES}
+        self._variables: dict[str, str | None] = {}
+
+    def restore(self) -> None:
+        self._undo.close()
 
     def redirect(self, launcher: ModuleType) -> None:
         observe = getattr(launcher, "_launch_process_observer", None)
         if observe is None:
             return
+        self._variables = self._variables or {name: os.environ.get(name) for name in _LAUNCH_VARIABLES}
 
         def observe_until_the_end(children: list[Any]) -> None:
             self._undo.callback(self._end, children)

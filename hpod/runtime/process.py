@@ -18,11 +18,12 @@ from typing import NoReturn
 from hpod.model import codec
 from hpod.model.progress import Objective, Scoring
 from hpod.model.states import Outcome
-from hpod.runtime import outputs, running, workspace
+from hpod.runtime import device_pin, lightning_ranks, outputs, running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.leader import Leader
 from hpod.runtime.signals import Signals
+from hpod.runtime.startup.hpod_device_pin import CUDA_MASK
 
 #: The unit of `ru_maxrss`.
 RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -30,10 +31,13 @@ RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 def warm_up() -> None:
     """Rehearse a job's start. Before any fork that fills caches, and after one it takes the page faults."""
-    job = codec.decode(Job, codec.pack(Job(Scoring((Objective("loss"),)))))
+    job = codec.decode(Job, codec.pack(Job(Scoring((Objective("loss"),)), env={CUDA_MASK: ""})))
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        Leader(job, Channel(ours), None).report_returned(0.0)
+        leader = Leader(job, Channel(ours), None)
+        with device_pin.guarded(job, leader.warn), lightning_ranks.serving(job):
+            leader.report_returned(0.0)
+            leader.conclude()
     importlib.util.find_spec("_hpod_absent")
     inspect.signature(warm_up)
     compile("def function(): pass", "", "exec")

@@ -8,7 +8,8 @@ from typing import Any
 
 
 def libraries() -> set[str]:
-    return {"numpy", "torch"}.intersection(sys.modules)
+    # A set's intersection would touch every module's name, and a forked process pays for each page.
+    return {each for each in ("numpy", "torch") if each in sys.modules}
 
 
 def seed(value: int) -> set[str]:

@@ -41,9 +41,10 @@ def backdate(folder: str | Path) -> None:
 
 
 def enter(job: Job) -> None:
+    work = job.work
     os.environ.update(job.env)
-    os.chdir(job.work)
-    os.environ["PWD"] = job.work
+    os.chdir(work)
+    os.environ["PWD"] = work
     if job.import_paths:  # for the programs that it starts
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*import_paths(job), *inherited]))

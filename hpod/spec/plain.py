@@ -72,7 +72,7 @@ class _Converter:
 
 def _as_constant(value: Any, key: str) -> Any:
     """Programs rely on getting these as plain data, and no result is ranked by a constant."""
-    if isinstance(value, enum.Enum):
+    if isinstance(value, enum.Enum) and value != value.value:
         converted = value.value
     elif hasattr(type(value), "tolist") and getattr(value, "ndim", 1) != 0:
         converted = value.tolist()
@@ -82,8 +82,8 @@ def _as_constant(value: Any, key: str) -> Any:
         return value
     name = type(value).__name__
     warnings.warn(
-        f"{key}: trials get a {type(converted).__name__}, not the {name}. Give that, and make the {name} in "
-        "the training code.",
+        f"{key}: trials get a plain {type(converted).__name__}, not the {name}. Give that, and make the "
+        f"{name} in the training code.",
         HpodWarning,
         stacklevel=2,
     )

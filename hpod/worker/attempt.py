@@ -214,7 +214,7 @@ class Attempt:
         counts = self._halt is not Halt.DROP
         last = await self._saves.finish(wanted=counts)
         files = kept_outputs = None
-        if counts:
+        if counts and os.path.lexists(self._folders.root):
             files = await self._keep(self._folders.files, "files", "trial.dir")
             kept_outputs = await self._keep_outputs(end)
         await self._output.sent()

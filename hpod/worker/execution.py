@@ -50,7 +50,7 @@ class Execution:
         if not self._processes.alive:
             self._hear(0, ["lost"])
         for link, job in zip(self._processes.links, jobs, strict=True):
-            link.send("job", job, files=descriptors)
+            link.send("job", codec.without_defaults(job), files=descriptors)
         for each in descriptors:
             os.close(each)
         try:
