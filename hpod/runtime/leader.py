@@ -163,7 +163,8 @@ class Leader(Session):
     ) -> None:
         holds = self.objectives[0] in metrics
         if holds:
-            self._check_start(step)
+            if self.reads is not None:
+                self._check_start(step)
             if step == self._scored_step and not self._steps_made:
                 return self._rule(None)  # resumed code has evaluated its checkpoint again
             if step is not None and step < self._scored_step and self._steps_made and not self.in_loop:
@@ -348,9 +349,9 @@ class Leader(Session):
 
     def _settle(self, end: End | None, scored: bool, force: bool, rule: bool = True) -> None:
         """Save if that is called for, and leave if there is an `end`. `rule`: a step is complete."""
-        due = rule and end is None and not self.over and self.saver.is_due()
-        now = force or due or (end is not None and end.outcome in RESUMABLE)
-        if rule or scored or now:
+        if self.state.has_objects or self.saver.folder:
+            due = rule and end is None and not self.over and self.saver.is_due()
+            now = force or due or (end is not None and end.outcome in RESUMABLE)
             # A trial resumes in its first fold, so the state of a later one is nothing to resume from.
             self.saver.save(self.progress, best=scored, now=now and not self.progress.fold)
         if end:

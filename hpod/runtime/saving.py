@@ -71,8 +71,6 @@ class Saver:
 
     def save(self, progress: Progress, best: bool, now: bool) -> None:
         """A best state that is not due yet is copied all the same, and the supervisor holds it back."""
-        if self.folder is None and not self._state.has_objects:
-            return
         start = time.monotonic()
         best = best and self._job.keeps_best
         if not self._state.has_objects:

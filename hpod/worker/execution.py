@@ -88,7 +88,8 @@ class Execution:
 
     def _hear(self, rank: int, message: list[Any]) -> None:
         kind = message[0]
-        self.note_activity()
+        if self._silence or kind == "overtime":
+            self.note_activity()
         if kind == "end":
             self._ended(rank, codec.structure(End, message[1]), message[2])
         elif kind == "exited":
