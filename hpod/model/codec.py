@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import operator
 import types
 import typing
 from collections.abc import Callable
@@ -39,10 +40,20 @@ def pack(value: object) -> bytes:
     return packed
 
 
-def fields_of(record: object) -> dict[str, Any]:
+def fields_of(record: Any) -> dict[str, Any]:
     """Of a dataclass, without copying what they hold."""
-    slots = getattr(record, "__slots__", None)
-    return vars(record) if slots is None else {name: getattr(record, name) for name in slots}
+    return _layout(record.__class__)[0](record)
+
+
+@functools.cache
+def _layout(kind: Any) -> tuple[Callable[[Any], dict[str, Any]], tuple[str, ...]]:
+    """How to get a dataclass's fields, and which of them hold users' values."""
+    given = tuple(name for name in _GIVEN_FIELDS if name in kind.__dataclass_fields__)
+    slots = getattr(kind, "__slots__", None)
+    if slots is None:
+        return vars, given
+    values = operator.attrgetter(*slots, slots[0])  # with a single name it would give no tuple
+    return lambda record: dict(zip(slots, values(record), strict=False)), given
 
 
 def without_defaults(record: Any) -> dict[str, Any]:
@@ -59,12 +70,12 @@ def _defaults(kind: Any) -> dict[str, Any]:
     return made | {each.name: each.default for each in fields if each.default is not dataclasses.MISSING}
 
 
-def _as_plain(value: object) -> object:
+def _as_plain(value: Any) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
-        fields = fields_of(value)
-        for name in _GIVEN_FIELDS:
-            if name in fields:
-                fields = {**fields, name: _with_tuples(fields[name])}
+        read, given = _layout(value.__class__)
+        fields = read(value)
+        for name in given:
+            fields = {**fields, name: _with_tuples(fields[name])}
         return fields
     if kind := KINDS.get(type(value)):
         return msgpack.ExtType(_KIND, pack([kind.name, _with_tuples(kind.parts(value))]))

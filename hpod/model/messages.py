@@ -86,7 +86,7 @@ class Started:
     pid: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass  # a frozen one takes three times as long to make
 class Reported:
     time: float
     step: int

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,7 +54,9 @@ class Progress:
     fold: int = 0  # how often the steps have begun again, as in cross-validation
 
     def copy(self) -> Progress:
-        return Progress(*(copy.copy(getattr(self, name)) for name in self.__slots__))
+        values = (getattr(self, name) for name in self.__slots__)
+        copies: list[Any] = [each.copy() if isinstance(each, (dict, list)) else each for each in values]
+        return Progress(*copies)
 
     def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring, decisive: bool = False) -> bool:
         """Count one report. True if it is the one that the score now comes from.
@@ -81,9 +82,11 @@ class Progress:
                     objective, numbers.get(objective.name), 1 if decisive else scoring.mean_of_last
                 )
         if scored and (first in metrics or step != self.score_step):
-            before = {name: number for name in self.early if (number := finite(self.last[name])) is not None}
             self.score_step = step
-            self.at_score = before | numbers
+            self.at_score = numbers
+            for name in self.early:
+                if (number := finite(self.last[name])) is not None:
+                    numbers[name] = number
         elif step == self.score_step and first not in metrics:
             self.at_score = numbers | self.at_score
         return scored

@@ -120,6 +120,10 @@ class Trial:
 
     def blobs(self) -> set[Blob]:
         """The stored archives that this trial needs."""
+        if not (
+            self.latest or self.best or self.files or self.outputs or (self.work and self.work.checkpoint)
+        ):
+            return set()
         held = [each.blob for each in (self.latest, self.best) if each]
         ordered = self.work and self.work.checkpoint
         return {each for each in (*held, self.files, self.outputs, ordered) if each}
