@@ -11,8 +11,8 @@ from hpod.cli.main import main
 from hpod.model import codec
 from hpod.model.messages import Reported
 from hpod.model.states import Outcome
-from hpod.runtime.ends import End
-from hpod.worker import serving
+from hpod.runtime.attempt_end import AttemptEnd
+from hpod.worker import supervisor_process
 from hpod.worker.launcher import ForkLauncher, Processes
 
 
@@ -35,7 +35,7 @@ class Sleeper:
 
     def _end(self, outcome):
         self.processes.alive = False
-        self.processes.heard(0, ["end", codec.unpack(codec.pack(End(outcome))), None])
+        self.processes.heard(0, ["end", codec.unpack(codec.pack(AttemptEnd(outcome))), None])
         self.processes.heard(0, ["exited", 0, 0.0, 0, False])
 
 
@@ -51,5 +51,5 @@ class SleepLauncher(ForkLauncher):
 
 
 if __name__ == "__main__":
-    serving.ForkLauncher = SleepLauncher
+    supervisor_process.ForkLauncher = SleepLauncher
     main()

@@ -95,7 +95,7 @@ def retry(name: str, trials: tuple[int, ...], keep_code: bool, broker: str | Non
 
     The code is taken afresh from the folder that it was submitted from.
     """
-    from hpod.client.snapshot import listed
+    from hpod.client.snapshot.snapshot import listed
     from hpod.local.wording import change_lines
 
     experiment = find_experiment(broker, name)

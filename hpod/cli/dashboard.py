@@ -15,7 +15,7 @@ from hpod.cli.options import broker_option
 @broker_option
 def dashboard(host: str, port: int | None, broker: str | None) -> None:
     """Serve a live web page of experiments, trials and machines."""
-    from hpod.dashboard.serving import serve
+    from hpod.dashboard.server import serve
     from hpod.local.connecting import connect
 
     def announce(address: str) -> None:

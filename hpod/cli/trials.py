@@ -58,7 +58,7 @@ def trials(
     from hpod.cli.tables import table_lines
     from hpod.client.experiment import source_of
     from hpod.client.querying import query_trials
-    from hpod.client.written import Written
+    from hpod.client.snapshot.own_files import OwnFiles
     from hpod.model.units import count
     from hpod.results.table import Query
     from hpod.store.home import Home
@@ -67,7 +67,7 @@ def trials(
     found = query_trials(source_of(experiment), Query(sort, filters, asked, limit, pareto))
     if output:
         formats.write_table(output, found.rows, found.columns)
-        Written(Home.from_environment()).add(output)
+        OwnFiles(Home.from_environment()).add(output)
         click.echo(f"Wrote {count(len(found.rows), 'trial')} to {output}.", err=as_json)
     if as_json and asked:
         echo_json([{column: row.get(column) for column in asked} for row in found.rows])

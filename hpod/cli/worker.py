@@ -60,7 +60,7 @@ def worker(dry_run: bool, as_json: bool, **given: Any) -> int:
 
     import logging
 
-    from hpod.worker.serving import serve
+    from hpod.worker.supervisor_process import serve
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("hpod").setLevel(logging.INFO)

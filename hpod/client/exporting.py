@@ -104,7 +104,7 @@ class Export:
         if not (self.folder / layout.OVERVIEW).exists():
             self._write_overview(overview, None)
         for trial in changed:
-            if trial.revision >= len(overview.editions):
+            if trial.revision >= len(overview.revisions):
                 overview = self._source.overview()
             self._write_trial(trial, overview)
             written.add(trial.number)
@@ -116,7 +116,7 @@ class Export:
 
     def _finish(self) -> None:
         self._sync()
-        if any(each.settings.get("callbacks") for each in self._source.overview().editions):
+        if any(each.settings.get("callbacks") for each in self._source.overview().revisions):
             self._fetch_callback_files()
         if self._problems:  # a checkpoint may have been replaced between reading its trial and fetching it
             for trial in self._source.trials(list(self._problems)):

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hpod.client.import_paths import is_installed
+from hpod.client.snapshot.import_paths import is_installed
 from hpod.model.errors import InputError
 from hpod.model.experiment import PICKLED
 from hpod.model.plugins import Scheduler, Searcher

@@ -6,7 +6,7 @@ import random
 import shlex
 
 from hpod.client.project import Project
-from hpod.client.snapshot import Snapshot, listed
+from hpod.client.snapshot.snapshot import Snapshot, listed
 from hpod.model.experiment import PICKLED
 from hpod.model.names import build_config, flatten
 from hpod.model.units import count, format_duration, format_size

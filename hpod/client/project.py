@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpod.client import snapshot
-from hpod.client.import_paths import is_installed
 from hpod.client.pickling import Pickles, name_of
-from hpod.client.snapshot import Snapshot
+from hpod.client.snapshot import snapshot
+from hpod.client.snapshot.import_paths import is_installed
+from hpod.client.snapshot.snapshot import Snapshot
 from hpod.integrations.catalogue import callbacks, check_callbacks
 from hpod.model.errors import HpodWarning, InputError
 from hpod.search import catalogue

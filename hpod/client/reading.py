@@ -16,7 +16,7 @@ from hpod.model.messages import Blob, Reported
 from hpod.model.states import Outcome, TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import format_size
-from hpod.results.source import Edition, Overview, Report
+from hpod.results.source import Overview, Report, RevisionSummary
 from hpod.spec.settings import Settings
 from hpod.store.store import Store
 
@@ -60,8 +60,8 @@ class BrokerSource:
     def overview(self) -> Overview:
         record, (_, standing) = self.record(), self._store.journal.standing(self._id)
         revisions = [self.revision(number) for number in range(standing.revision + 1)]
-        editions = tuple(Edition(each.settings, each.code.digest) for each in revisions)
-        return Overview(self._id, record.name, standing.state, standing.reason, revisions[0].seed, editions)
+        summaries = tuple(RevisionSummary(each.settings, each.code.digest) for each in revisions)
+        return Overview(self._id, record.name, standing.state, standing.reason, revisions[0].seed, summaries)
 
     def trials(self, numbers: Collection[int] | None = None) -> Iterator[Trial]:
         _, newest = self._newest()

@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import Any
 
 from hpod.client import library_calls, module_state, process_state
-from hpod.client.import_paths import is_installed
 from hpod.client.module_state import Change, described
 from hpod.client.script_pickling import LOOKS_IN_GLOBALS, LOOKS_IN_MODULE, ScriptPickles
 from hpod.client.script_source import History, tree_of
+from hpod.client.snapshot.import_paths import is_installed
 from hpod.runtime import script_steps
 from hpod.runtime.script import Script, Step
 

@@ -36,7 +36,7 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Leader:
+class BestSoFar:
     number: int
     score: float | None
 
@@ -54,7 +54,7 @@ class Status:
     seconds: float  # while at least one trial ran
     minimize: tuple[str, ...]
     maximize: tuple[str, ...]
-    best: Leader | None  # None with several objectives
+    best: BestSoFar | None  # None with several objectives
     created: float
     folder: str
     pool: str
@@ -114,7 +114,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         seconds=standing.seconds,
         minimize=tuple(each.name for each in objectives if not each.maximize),
         maximize=tuple(each.name for each in objectives if each.maximize),
-        best=None if best is None or len(objectives) > 1 else Leader(best, standing.best_score),
+        best=None if best is None or len(objectives) > 1 else BestSoFar(best, standing.best_score),
         created=record.created,
         folder=record.folder,
         pool=record.pool,

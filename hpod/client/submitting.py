@@ -7,9 +7,9 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpod.client import precedents
 from hpod.client.project import Project
 from hpod.client.reading import BrokerSource
+from hpod.client.warm_start import earlier_trials
 from hpod.model.errors import InputError
 from hpod.model.experiment import Experiment, Revision
 from hpod.spec.settings import Settings, differences
@@ -79,7 +79,7 @@ def _refusal(name: str, changes: list[str]) -> str:
 def _create(store: Store, project: Project, name: str) -> Experiment | None:
     """None if somebody else took the name first."""
     settings, experiment = dataclasses.replace(project.settings, name=name), secrets.token_hex(8)
-    warm_start = precedents.gather(store, settings, project.base)
+    warm_start = earlier_trials(store, settings, project.base)
     seed = secrets.randbits(31) if settings.seed is None else settings.seed
     family, folder = project.settings.name, str(Path.cwd())
     code = project.snapshot.store(store.code, experiment)

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpod.client import precedents, project, snapshot
+from hpod.client import project
 from hpod.client.pickling import Pickles
 from hpod.client.reading import BrokerSource
-from hpod.client.snapshot import Snapshot
+from hpod.client.snapshot import snapshot
+from hpod.client.snapshot.snapshot import Snapshot
 from hpod.client.submitting import comparable
+from hpod.client.warm_start import earlier_trials
 from hpod.model.errors import HpodError, InputError
 from hpod.model.experiment import PICKLED, Revision
 from hpod.spec import checks, loading
@@ -102,7 +104,7 @@ class Updates:
         base, experiment = update.base, self._record.id
         warm_start = base.warm_start
         if update.settings.warm_start != self._source.settings(base.number).warm_start:
-            warm_start = precedents.gather(self._store, update.settings, update.folder)
+            warm_start = earlier_trials(self._store, update.settings, update.folder)
         code = update.snapshot.store(self._store.code, experiment) if update.snapshot else base.code
         revision = Revision(base.number + 1, update.settings.to_dict(), base.seed, code, warm_start)
         if not self._store.experiments.add_revision(experiment, revision):

@@ -14,8 +14,8 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hpod.client.attending import keep_broker, may_control
 from hpod.client.client import Client
+from hpod.client.dashboard_access import keep_broker, may_control
 from hpod.client.experiment import Experiment, source_of
 from hpod.client.reading import DeletedError, OutputCursor
 from hpod.client.status import Status

@@ -17,7 +17,7 @@ from typing import Any
 
 from hpod.driver.callback_files import CallbackFiles
 from hpod.driver.callback_views import Glimpse
-from hpod.driver.following import Follower, Outbox, Stopwatch
+from hpod.driver.plugin_threads import Outbox, PluginThread, Stopwatch
 from hpod.engine.state import State
 from hpod.integrations import catalogue
 from hpod.model import codec
@@ -37,7 +37,7 @@ from hpod.store.store import Store
 
 _CURSOR = "callbacks"
 _STATE = "callback state "
-_SAVING_SHARE = 0.1  # of the follower's time, at most, goes to saving states and files
+_SAVING_SHARE = 0.1  # of the thread's time, at most, goes to saving states and files
 _HANDOVER_S = 30.0  # not for ever: an update is also how a callback that hangs is mended
 
 
@@ -68,7 +68,7 @@ class _Watched(CallbackList):
             return super()._call(name, hook, *arguments, **keywords)
 
 
-class Calling(Follower[_News]):
+class Calling(PluginThread[_News]):
     def __init__(
         self,
         store: Store,
@@ -77,7 +77,7 @@ class Calling(Follower[_News]):
         memories: Mapping[str, Memory],
         files: CallbackFiles,
         wake: Callable[[], None],
-        replaced: Sequence[Follower[Any]] = (),
+        replaced: Sequence[PluginThread[Any]] = (),
     ) -> None:
         super().__init__("callbacks", wake)
         self._ended: threading.Event = threading.Event()

@@ -11,12 +11,12 @@ from typing import Any
 
 from hpod.driver.callback_files import CallbackFiles
 from hpod.driver.callbacks import Calling
-from hpod.driver.following import Follower, Stopwatch
+from hpod.driver.heartbeats import HeartbeatMonitor
 from hpod.driver.observing import Ticket, observe
+from hpod.driver.plugin_threads import PluginThread, Stopwatch
 from hpod.driver.plugins import Plugins, own_scheduler
 from hpod.driver.publishing import Publisher
 from hpod.driver.searching import Searching
-from hpod.driver.watching import Watch
 from hpod.engine.engine import Engine
 from hpod.engine.inputs import Inputs
 from hpod.model.errors import BrokerAwayError, HpodError
@@ -51,10 +51,10 @@ class Driver:
         self._token = token
         self._scratch = scratch
         self._publisher = Publisher(store, record)
-        self._watch = Watch(store, experiment, self.lease_s)
+        self._heartbeats = HeartbeatMonitor(store, experiment, self.lease_s)
         self._plugins = Plugins(store, scratch)
-        self._followers: list[Follower[Any]] = []
-        self._pending = Inputs(0.0)  # what the followers have delivered, until a round takes it
+        self._plugin_threads: list[PluginThread[Any]] = []
+        self._pending = Inputs(0.0)  # what the plug-in threads have delivered, until a round takes it
         self._stopwatch = Stopwatch(lambda text: self._pending.warnings.append(text))
         self._orphans: dict[Ticket, str] = {}
         self._wake = threading.Event()
@@ -74,12 +74,12 @@ class Driver:
             self.close()
 
     def close(self) -> None:
-        for follower in self._followers:
-            follower.stop()
+        for thread in self._plugin_threads:
+            thread.stop()
         self._plugins.unload()
 
     def note(self) -> str:
-        notes = [self._stopwatch.note(), *(each.stopwatch.note() for each in self._followers)]
+        notes = [self._stopwatch.note(), *(each.stopwatch.note() for each in self._plugin_threads)]
         return "; ".join(filter(None, notes))
 
     def take_over(self) -> None:
@@ -102,7 +102,7 @@ class Driver:
                     raise
 
     def run_once(self, queues: Collection[Queue] = KINDS, flush: bool = False) -> bool:
-        """Make a round if there is anything to decide. `flush` makes one just for the followers' state."""
+        """Make a round if there is anything to decide. `flush` makes one just for the plug-ins' state."""
         found = observe(self._store, self._experiment, queues, self._orphans, self.engine.state.members)
         if (revision := self._revision_to_load(found.messages)) is not None:
             self._reload(revision)
@@ -120,7 +120,7 @@ class Driver:
 
     def look_for_the_dead(self) -> None:
         with contextlib.suppress(BrokerAwayError):
-            self._orphans = self._watch.look(self.engine.state)
+            self._orphans = self._heartbeats.look(self.engine.state)
 
     def _loop(self) -> None:
         period_s = min(_POLL_S, RENEWAL_SHARE * self.lease_s)
@@ -157,9 +157,9 @@ class Driver:
 
     def _collect(self) -> Inputs:
         inputs, standing = self._pending, self.engine.state.standing
-        for follower in self._followers:
-            follower.awaited = standing.closing is not None or not standing.needs_driver
-        outboxes = [follower.take() for follower in self._followers]
+        for thread in self._plugin_threads:
+            thread.awaited = standing.closing is not None or not standing.needs_driver
+        outboxes = [thread.take() for thread in self._plugin_threads]
         for outbox in outboxes:
             inputs.proposals += outbox.proposals
             inputs.warnings += outbox.warnings
@@ -190,8 +190,8 @@ class Driver:
         prepared = self._store.journal.prepare(self._experiment, round, self._token)
         if not self._store.journal.commit(prepared, self._token):
             raise DeposedError("Another driver has taken over.")
-        for follower in self._followers:
-            follower.tell(round)
+        for thread in self._plugin_threads:
+            thread.tell(round)
         self._publisher.publish(prepared, settings)
 
     def _revision_to_load(self, messages: list[Message]) -> int | None:
@@ -214,23 +214,23 @@ class Driver:
         self._build(revision, last)
 
     def _build(self, number: int, last: Round | None) -> None:
-        for follower in self._followers:
-            follower.stop()
+        for thread in self._plugin_threads:
+            thread.stop()
         journal = self._store.journal
         revision = self._store.experiments.revision(self._experiment, number)
         trials, memories = list(journal.trials(self._experiment)), journal.memories(self._experiment)
         self.engine = Engine(self._plugins.setup(revision), last, trials, memories)
         self._pending = Inputs(0.0)
-        replaced, self._followers = (
-            self._followers,
+        replaced, self._plugin_threads = (
+            self._plugin_threads,
             [Searching(self.engine, self._rounds_after, self._wake.set)],
         )
         if (state := self.engine.state).settings.callbacks:
             files = CallbackFiles(self._store.blobs, self._experiment, memories, self._scratch)
             calling = Calling(self._store, self._experiment, state, memories, files, self._wake.set, replaced)
-            self._followers.append(calling)
-        for follower in self._followers:
-            follower.start()
+            self._plugin_threads.append(calling)
+        for thread in self._plugin_threads:
+            thread.start()
 
     def _rounds_after(self, number: int) -> Iterator[Round]:
         return self._store.journal.rounds(self._experiment, number)

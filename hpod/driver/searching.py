@@ -7,7 +7,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable
 
-from hpod.driver.following import Follower, Outbox
+from hpod.driver.plugin_threads import Outbox, PluginThread
 from hpod.driver.plugins import own_searcher
 from hpod.engine.engine import Engine
 from hpod.engine.inputs import Suggestion
@@ -18,7 +18,7 @@ _ASK_AGAIN_S = 0.5
 _BATCH_S = 0.01  # quick suggestions share a round; slow ones go out one by one
 
 
-class Searching(Follower[tuple[News, int]]):
+class Searching(PluginThread[tuple[News, int]]):
     def __init__(
         self, engine: Engine, rounds_after: Callable[[int], Iterable[Round]], wake: Callable[[], None]
     ) -> None:

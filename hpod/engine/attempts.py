@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from hpod.engine import health
+from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.lifecycle import SOLO_AFTER_LOSSES, Lifecycle
-from hpod.engine.scheduling import Scheduling
 from hpod.engine.state import State
 from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict, Warned
 from hpod.model.names import flatten
@@ -17,10 +17,10 @@ _HALTED = (Outcome.STOPPED, Outcome.PAUSED, Outcome.CANCELLED)
 
 
 class Attempts:
-    def __init__(self, state: State, lifecycle: Lifecycle, scheduling: Scheduling) -> None:
+    def __init__(self, state: State, lifecycle: Lifecycle, scheduler: GuardedScheduler) -> None:
         self._state = state
         self._lifecycle = lifecycle
-        self._scheduling = scheduling
+        self._scheduler = scheduler
 
     def apply(self, message: Message, drained: bool) -> bool:
         """False if it must wait for an earlier message of its ticket, unless `drained`: none will come."""
@@ -128,7 +128,7 @@ class Attempts:
         fresh = report.advanced and report.step > trial.heard
         rung = None
         if fresh:
-            rung = None if trial.confirming else self._scheduling.rung(trial.heard, report.step)
+            rung = None if trial.confirming else self._scheduler.rung(trial.heard, report.step)
             state.standing.steps += report.step - trial.heard
             trial.heard = report.step
         if fresh or (not report.advanced and report.step >= trial.heard):
@@ -146,12 +146,12 @@ class Attempts:
 
     def _judge(self, trial: Trial, report: Reported, rung: int | None) -> None:
         objectives = self._state.settings.objectives
-        if rung is not None and self._scheduling.steps is not None:
+        if rung is not None and self._scheduler.steps is not None:
             trial.rungs = trial.rungs | {rung: trial.losses(objectives)[0]}
         if report.final or (trial.fate and trial.fate.state.ended) or trial.parked:
             return
         loss = objectives[0].loss(finite(report.metrics.get(objectives[0].name)))
-        decision = self._scheduling.on_result(
+        decision = self._scheduler.on_result(
             trial.view(objectives), Result(report.step, report.metrics, loss, rung)
         )
         if decision is None or decision.action == "continue":
@@ -162,8 +162,7 @@ class Attempts:
                 self._state.tell(trial, cleared=report.step)
             return
         reason = (
-            str(decision.reason)
-            or f"the {self._scheduling.name} said {decision.action} at step {report.step}"
+            str(decision.reason) or f"the {self._scheduler.name} said {decision.action} at step {report.step}"
         )
         if decision.action == "stop":
             self._lifecycle.halt(trial, Fate(TrialState.STOPPED, reason), Halt.STOP)

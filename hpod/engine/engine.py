@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from hpod.engine import retention, seeds
 from hpod.engine.attempts import Attempts
 from hpod.engine.control import Control
+from hpod.engine.guarded_scheduler import GuardedScheduler, fault_of
 from hpod.engine.inputs import Inputs, PluginFault, SearchOver, Suggestion
 from hpod.engine.lifecycle import Lifecycle
-from hpod.engine.planning import Planning
 from hpod.engine.proposer import Proposer, make_problem
-from hpod.engine.scheduling import Scheduling, fault_of
 from hpod.engine.state import Member, State
-from hpod.model.experiment import Memory, Precedent, Round
+from hpod.engine.work_planner import WorkPlanner
+from hpod.model.experiment import EarlierTrial, Memory, Round
 from hpod.model.messages import Ended, Joined, Left, Message, Queue, Request, Unreadable
 from hpod.model.plugins import Scheduler, Searcher, TrialView
 from hpod.model.states import ExperimentState, TrialState
@@ -33,7 +33,7 @@ class Setup:
     seed: int
     make_searcher: Callable[[], Searcher]
     make_scheduler: Callable[[], Scheduler]
-    warm_start: tuple[Precedent, ...] = ()
+    warm_start: tuple[EarlierTrial, ...] = ()
 
 
 class Engine:
@@ -58,12 +58,12 @@ class Engine:
         #: To be run beside the loop. It shares nothing that changes with the engine.
         self.proposer = Proposer(settings, problem, searcher, points, memories)
         state.records_events = bool(settings.callbacks) or self.proposer.listens
-        self._scheduling = scheduling = Scheduling(settings.scheduler.name, setup.make_scheduler)
-        scheduling.set_up(problem, views, memories)
-        self._lifecycle = lifecycle = Lifecycle(state, scheduling)
-        self._attempts = Attempts(state, lifecycle, scheduling)
+        self._scheduler = scheduler = GuardedScheduler(settings.scheduler.name, setup.make_scheduler)
+        scheduler.set_up(problem, views, memories)
+        self._lifecycle = lifecycle = Lifecycle(state, scheduler)
+        self._attempts = Attempts(state, lifecycle, scheduler)
         self._control = Control(state, lifecycle)
-        self._planning = Planning(state, lifecycle, scheduling, bool(searcher.adaptive) or scheduling.pauses)
+        self._planner = WorkPlanner(state, lifecycle, scheduler, bool(searcher.adaptive) or scheduler.pauses)
         self._clock: float | None = None
 
     def _views(self) -> list[TrialView]:
@@ -73,7 +73,7 @@ class Engine:
 
     def wanted(self) -> int:
         """How many configurations the searcher should suggest now."""
-        return self._planning.wanted()
+        return self._planner.wanted()
 
     def seconds_left(self, clock: float) -> float | None:
         """Until a round is needed to end the time budget."""
@@ -85,7 +85,7 @@ class Engine:
             or not state.counts[TrialState.RUNNING]
         ):
             return None
-        if not self._planning.active or state.standing.confirming:
+        if not self._planner.active or state.standing.confirming:
             return None
         return budget - state.standing.seconds - (clock - self._clock)
 
@@ -102,8 +102,8 @@ class Engine:
         self._faults.clear()
         state.reindex()
         self._plan()
-        if (saved := self._scheduling.changed_state()) is not None:
-            state.round.memories[self._scheduling.name] = Memory(state.round.number, saved)
+        if (saved := self._scheduler.changed_state()) is not None:
+            state.round.memories[self._scheduler.name] = Memory(state.round.number, saved)
         self._heed_scheduler_fault()
         retention.prune(state)
         self._control.settle(inputs.followed)
@@ -142,7 +142,7 @@ class Engine:
             if isinstance(message.body, Request) and not self._control.handle(message.body):
                 state.warn(f"Message {message.id} was set aside: its action is unknown.")
             elif isinstance(message.body, Request) and message.body.trials:
-                self._scheduling.review(self._views())
+                self._scheduler.review(self._views())
         state.round.observed |= {
             queue.value: [each.id for each in found] for queue, found in by_queue.items() if found
         }
@@ -194,7 +194,7 @@ class Engine:
                     trial.move(TrialState.PAUSED, "the experiment is paused")
 
     def _plan(self) -> None:
-        state, standing, planning = self.state, self.state.standing, self._planning
+        state, standing, planning = self.state, self.state.standing, self._planner
         if state.members_changed:
             planning.count_workers()
             planning.reissue_stranded()
@@ -212,12 +212,12 @@ class Engine:
         planning.issue_backlog()
 
     def _heed_scheduler_fault(self) -> None:
-        if self._scheduling.fault:
-            self._control.pause_for(self._scheduling.fault)
+        if self._scheduler.fault:
+            self._control.pause_for(self._scheduler.fault)
 
     def _waiting(self, inputs: Inputs) -> str:
         state = self.state
-        if not self._planning.active or state.counts[TrialState.RUNNING]:
+        if not self._planner.active or state.counts[TrialState.RUNNING]:
             return ""
         if state.members and all(each.benched for each in state.members.values()):
             return "every worker is benched; see the warnings"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hpod.engine import health, seeds
-from hpod.engine.scheduling import Scheduling
+from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.state import State
 from hpod.model.messages import Halt, Work
 from hpod.model.progress import Progress
@@ -20,9 +20,9 @@ SOLO_AFTER_LOSSES = 3
 class Lifecycle:
     """Its methods take trials that have been touched."""
 
-    def __init__(self, state: State, scheduling: Scheduling) -> None:
+    def __init__(self, state: State, scheduler: GuardedScheduler) -> None:
         self._state = state
-        self._scheduling = scheduling
+        self._scheduler = scheduler
 
     def issue(self, trial: Trial) -> None:
         state = self._state
@@ -38,7 +38,7 @@ class Lifecycle:
             progress=trial.latest.progress if trial.latest else Progress(),
             checkpoint=trial.latest.blob if trial.latest else None,
             inherited=trial.inherited,
-            rungs=() if trial.confirming else self._scheduling.steps,
+            rungs=() if trial.confirming else self._scheduler.steps,
             heard=trial.heard if trial.owed_pause is None else 0,
             alone=trial.alone,
             solo=trial.losses_in_a_row >= SOLO_AFTER_LOSSES,
@@ -81,7 +81,7 @@ class Lifecycle:
         trial.parked = False
         point_done = seeds.summarise(state, trial.point, trial.confirming)
         if not trial.confirming:
-            self._scheduling.on_end(trial.view(state.settings.objectives))
+            self._scheduler.on_end(trial.view(state.settings.objectives))
         state.emit("end", trial.number, point_done=point_done, state=outcome.value)
 
     def close(self, trial: Trial, attempt: Attempt, shared: bool = False) -> None:
@@ -136,7 +136,7 @@ class Lifecycle:
         fate, trial.fate = trial.fate, None
         if trial.parked:
             trial.move(TrialState.PAUSED, fate.reason if fate else reason)
-            self._scheduling.on_pause(trial.view(self._state.settings.objectives))
+            self._scheduler.on_pause(trial.view(self._state.settings.objectives))
         elif self._state.standing.state is ExperimentState.PAUSED:
             trial.move(TrialState.PAUSED, "the experiment is paused")
         else:

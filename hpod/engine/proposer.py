@@ -12,7 +12,7 @@ from typing import Any
 
 from hpod.engine.inputs import SearchOver, Suggestion
 from hpod.model import codec
-from hpod.model.experiment import Memory, Precedent, Round
+from hpod.model.experiment import EarlierTrial, Memory, Round
 from hpod.model.kinds import as_json
 from hpod.model.messages import Event
 from hpod.model.plugins import Finished, Problem, Result, Searcher, TrialView
@@ -31,7 +31,7 @@ _DRAWS = 20_000
 _MOST_SCANNED = 1_000_000
 
 
-def make_problem(settings: Settings, seed: int, warm_start: Sequence[Precedent] = ()) -> Problem:
+def make_problem(settings: Settings, seed: int, warm_start: Sequence[EarlierTrial] = ()) -> Problem:
     objectives = settings.objectives
     earlier = tuple(
         TrialView(

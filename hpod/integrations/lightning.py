@@ -11,7 +11,7 @@ from typing import Any
 from hpod.integrations import trainers
 from hpod.model.errors import import_extra
 from hpod.runtime.adapters import keeping_hyperparameters
-from hpod.runtime.ends import TrialEnded
+from hpod.runtime.attempt_end import TrialEnded
 from hpod.runtime.trial import current_trial, report
 
 # Lightning ships under two names, whose classes do not mix.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from hpod.model.errors import InputError
-from hpod.runtime.ends import TrialEnded
+from hpod.runtime.attempt_end import TrialEnded
 from hpod.runtime.trial import current_trial
 
 _SECOND_TRAINING = (

@@ -26,7 +26,7 @@ from hpod.model.messages import Blob, Halt, Reported, Work
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
 from hpod.runtime import outputs, workspace
-from hpod.runtime.ends import End
+from hpod.runtime.attempt_end import AttemptEnd
 from hpod.runtime.job import Folders, Job
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
@@ -34,10 +34,10 @@ from hpod.worker import jobs
 from hpod.worker.execution import Execution
 from hpod.worker.launcher import ForkLauncher
 from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import Version
+from hpod.worker.served import LocalRevision
 
 _DRAWS = 1000
-_INTERRUPTED = End(Outcome.CANCELLED, "it was interrupted", cut_short=True)
+_INTERRUPTED = AttemptEnd(Outcome.CANCELLED, "it was interrupted", cut_short=True)
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Rehearsal:
     """What one trial was seen to do."""
 
     params: dict[str, Any]
-    end: End = _INTERRUPTED
+    end: AttemptEnd = _INTERRUPTED
     seconds: float = 0.0
     command: list[str] | None = None
     received: dict[str, Any] | None = None
@@ -91,7 +91,7 @@ class _Stage:
         self._folders = Folders(scratch.new_path("attempt"))
         self._code = scratch.new_path("code")
         code = project.snapshot.store(cast(Bucket, _Unpacker(self._code)), "rehearsal")
-        self._version = Version(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
+        self._version = LocalRevision(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
         self._version.furnish(self._code)
         self._seen = Rehearsal(_first_point(settings, random.Random(settings.seed or 0)))
         self._execution: Execution | None = None

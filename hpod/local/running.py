@@ -53,13 +53,13 @@ def run(
     order: Order, workers: Mapping[str, Any], stream: TextIO | None, debug: bool, mirror: bool
 ) -> tuple[Experiment, Status]:
     """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices."""
-    from hpod.local.crew import Crew
+    from hpod.local.workers import LocalWorkers
 
     connecting.launch(order.broker)
     with _terminated_as_interrupted(), contextlib.ExitStack() as stack:
-        crew = None if debug else Crew()
-        if crew:
-            stack.callback(crew.dismiss)
+        local_workers = None if debug else LocalWorkers()
+        if local_workers:
+            stack.callback(local_workers.dismiss)
         from hpod.client.project import prepare
         from hpod.local.progress import Progress
         from hpod.worker.options import WorkerOptions
@@ -71,25 +71,25 @@ def run(
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
         options, copy = dataclasses.replace(options, experiment=experiment.name), None
         try:
-            if crew and (new or not experiment.status(queues=False).state.ended):
-                crew.serve(options)
+            if local_workers and (new or not experiment.status(queues=False).state.ended):
+                local_workers.serve(options)
             if mirror:
                 from hpod.local.mirror import Mirror
 
                 copy = Mirror(experiment, project.base)
                 stack.callback(copy.abandon)
                 progress.say(*([f"Results are kept up to date in {copy.folder}"] if copy.folder else []))
-            if crew:
-                status = progress.follow(experiment, new, tick=crew.keep_going)
+            if local_workers:
+                status = progress.follow(experiment, new, tick=local_workers.keep_going)
             else:
                 status = _debug(experiment, new, options, progress)
         except KeyboardInterrupt:
-            _interrupt(experiment, crew.dismiss if crew else None, progress)
+            _interrupt(experiment, local_workers.dismiss if local_workers else None, progress)
             if copy:
                 copy.finish()
             raise
-        if crew:
-            crew.release()
+        if local_workers:
+            local_workers.release()
         if copy:
             copy.finish()
         progress.conclude(experiment, status)

@@ -40,7 +40,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Precedent:
+class EarlierTrial:
     """An ended trial of an earlier experiment."""
 
     params: dict[str, Any]
@@ -57,7 +57,7 @@ class Revision:
     settings: dict[str, Any]
     seed: int
     code: Code
-    warm_start: tuple[Precedent, ...] = ()
+    warm_start: tuple[EarlierTrial, ...] = ()
 
 
 @dataclass(frozen=True)

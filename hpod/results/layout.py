@@ -32,6 +32,7 @@ AUTOMATIC = (
 )
 _RESERVED = ("config", "hpod")
 _EXACT = "exact"
+_REVISIONS = "editions"  # the key under which an export stores its revisions
 
 
 def trial_folder(root: Path, number: int) -> Path:
@@ -51,8 +52,11 @@ def encode(trial: Trial) -> str:
 
 
 def encode_overview(overview: Overview, unroll: bool | None) -> str:
-    exact = is_json([each.settings for each in overview.editions])
-    fields = dataclasses.asdict(overview) if exact else _with_exact_copy(overview)
+    fields = dataclasses.asdict(overview)
+    fields[_REVISIONS] = fields.pop("revisions")
+    if not is_json([each.settings for each in overview.revisions]):
+        packed = codec.pack({**fields, _REVISIONS: overview.revisions})
+        fields = {**as_json(fields), _EXACT: base64.b64encode(packed).decode()}
     return json.dumps({"format": FORMAT, **fields, "unroll": unroll}, indent=1)
 
 
@@ -67,8 +71,8 @@ def _with_exact_copy(record: Any) -> dict[str, Any]:
 def decode_overview(data: dict[str, Any]) -> Overview:
     """Raises ValueError or TypeError for anything else."""
     if _EXACT in data:
-        return codec.decode(Overview, base64.b64decode(data[_EXACT]))
-    return codec.structure(Overview, data)
+        data = codec.unpack(base64.b64decode(data[_EXACT]))
+    return codec.structure(Overview, {**data, "revisions": data.get(_REVISIONS)})
 
 
 def decode_trial(text: str) -> Trial:

@@ -21,7 +21,7 @@ class Results:
         self.reason: str = overview.reason
         self.seed: int = overview.seed
         #: With the experiment file's keys.
-        self.settings: dict[str, Any] = overview.editions[-1].settings
+        self.settings: dict[str, Any] = overview.revisions[-1].settings
         #: In order of number.
         self.trials: list[TrialResult] = [TrialResult(each, overview, source) for each in source.trials()]
 

@@ -15,7 +15,7 @@ from hpod.spec.settings import Settings
 
 
 @dataclass(frozen=True)
-class Edition:
+class RevisionSummary:
     """One revision of an experiment, as far as its results depend on it."""
 
     settings: dict[str, Any]
@@ -29,18 +29,18 @@ class Overview:
     state: ExperimentState
     reason: str
     seed: int
-    editions: tuple[Edition, ...]  # by revision; the last is in force
+    revisions: tuple[RevisionSummary, ...]  # by revision; the last is in force
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.from_dict(self.editions[-1].settings)
+        return Settings.from_dict(self.revisions[-1].settings)
 
     @property
     def objectives(self) -> tuple[Objective, ...]:
         return self.settings.objectives
 
-    def edition(self, revision: int) -> Edition:
-        return self.editions[min(revision, len(self.editions) - 1)]
+    def revision(self, revision: int) -> RevisionSummary:
+        return self.revisions[min(revision, len(self.revisions) - 1)]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ class Columns:
             "configuration": record.point,
             "feasible": trial.feasible,
             "discarded": trial.discarded,
-            "code": self._overview.edition(record.revision).code[:12],
+            "code": self._overview.revision(record.revision).code[:12],
             "tag": trial.tag,
             "cut_short": trial.cut_short,
         }

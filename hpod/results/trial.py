@@ -57,7 +57,7 @@ class TrialResult:
     @property
     def config(self) -> dict[str, Any]:
         """Exactly what the training code received."""
-        constants = self._overview.edition(self._record.revision).settings.get("config", {})
+        constants = self._overview.revision(self._record.revision).settings.get("config", {})
         return build_config(constants, self.params)
 
     @property
@@ -80,7 +80,7 @@ class TrialResult:
             "started": attempt.started,
             "ended": attempt.ended,
             "from_step": attempt.from_step,
-            "code": self._overview.edition(attempt.revision).code[:_CODE_DIGITS],
+            "code": self._overview.revision(attempt.revision).code[:_CODE_DIGITS],
             "traceback": attempt.traceback,
             "stderr": attempt.stderr,
             **dataclasses.asdict(attempt.usage),

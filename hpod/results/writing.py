@@ -10,7 +10,7 @@ from typing import Any
 
 from hpod.model.kinds import as_json
 from hpod.model.trial import Trial
-from hpod.results import board, layout
+from hpod.results import layout, tensorboard
 from hpod.results.formats import cell, open_text, replacing
 from hpod.results.source import Report
 
@@ -54,7 +54,7 @@ class HistoryFiles:
             if trial.attempts:
                 # In place: TensorBoard keeps the file open, and would never see its replacement.
                 file = (self._folder / layout.EVENTS).open("ab" if appending else "wb")
-                events = board.EventFile(stack.enter_context(file), self._axis)
+                events = tensorboard.EventFile(stack.enter_context(file), self._axis)
             if not appending:
                 table.writerow(map(cell, columns))
                 if events:

@@ -16,11 +16,12 @@ from hpod.model.errors import InputError
 from hpod.model.exits import describe_exit
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import arguments, checkpoint_reads, device_pin, handover, program_environment
+from hpod.runtime import arguments, device_pin, handover, program_environment
+from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, FatalError, says_out_of_memory
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import RESUMABLE, TERMINATED, End, FatalError, says_out_of_memory
+from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders
-from hpod.runtime.leader import Leader
+from hpod.runtime.main_rank import MainRank
 from hpod.runtime.parsed_arguments import ParsedArguments
 from hpod.runtime.printed_metrics import PrintedMetrics
 from hpod.runtime.program_output import ProgramOutput
@@ -34,7 +35,7 @@ _LEAVING_S = 3.0  # between being told to leave and SIGTERM, and again until SIG
 _MOST_WAITING_LINES = 10_000
 
 
-def run(session: Session, channel: Channel, signals: Signals | None) -> End:
+def run(session: Session, channel: Channel, signals: Signals | None) -> AttemptEnd:
     return _Program(session, channel, signals).run()
 
 
@@ -44,26 +45,26 @@ class _Program:
         self._job = job = session.job
         self._channel = channel
         self._signals = signals
-        self._leader = session if isinstance(session, Leader) else None
+        self._main_rank = session if isinstance(session, MainRank) else None
         self._selector = selectors.DefaultSelector()
-        self._output = ProgramOutput(self._selector, keeps_lines=bool(self._leader and job.patterns))
+        self._output = ProgramOutput(self._selector, keeps_lines=bool(self._main_rank and job.patterns))
         self._printed: PrintedMetrics | None = None
         self._parsed = ParsedArguments(job)
         self._is_training = False
         self._borrower: Channel | None = None
-        self._failure: End | None = None
+        self._failure: AttemptEnd | None = None
         self._peak_gpu_bytes: int | None = None
         self._told_at: float | None = None
         self._terminated_at: float | None = None
         if any("{trial.checkpoint_dir}" in word for word in (*(job.command or ()), *job.resume)):
             session.use_folder()
-        if self._leader and job.progress.reports:
-            self._leader.reads = checkpoint_reads.watch(Folders(job.folder))
-        if self._leader and job.patterns:
-            self._printed = PrintedMetrics(self._leader, self._output.lines)
-            self._leader.while_waiting = self._keep_up
+        if self._main_rank and job.progress.reports:
+            self._main_rank.reads = read_watch.watch(Folders(job.folder))
+        if self._main_rank and job.patterns:
+            self._printed = PrintedMetrics(self._main_rank, self._output.lines)
+            self._main_rank.while_waiting = self._keep_up
 
-    def run(self) -> End:
+    def run(self) -> AttemptEnd:
         address = os.path.join(self._job.folder, f"rank-{self._job.rank}")
         tick_s = _WATCHING_TICK_S if self._printed and self._session.state.uses_folder else _TICK_S
         with self._selector, handover.offer(address) as listener, self._start(address) as process:
@@ -86,8 +87,8 @@ class _Program:
 
     def _start(self, address: str) -> subprocess.Popen[bytes]:
         built = arguments.build(self._job)
-        if self._leader:
-            self._leader.rehearse("command", built)
+        if self._main_rank:
+            self._main_rank.rehearse("command", built)
         words, env = program_environment.resolve(self._job, built)
         env |= device_pin.environment(self._job) | self._parsed.environment(env)
         env[ADDRESS_VARIABLE] = address
@@ -117,8 +118,8 @@ class _Program:
                 self._printed.heed_halt()
 
     def _check_arguments(self, final: bool) -> None:
-        if final and self._leader and self._job.rehearsal:
-            self._leader.rehearse("received", self._parsed.values())
+        if final and self._main_rank and self._job.rehearsal:
+            self._main_rank.rehearse("received", self._parsed.values())
         try:
             warnings = self._parsed.check(final)
         except InputError as error:
@@ -147,8 +148,8 @@ class _Program:
             job = dataclasses.replace(self._job, progress=self._session.progress)
             files = [self._channel.socket.fileno()] if lent else []
             has_reported = job.progress != self._job.progress
-            if lent and self._leader and self._leader.reads is not None and not has_reported:
-                files.append(self._leader.reads)
+            if lent and self._main_rank and self._main_rank.reads is not None and not has_reported:
+                files.append(self._main_rank.reads)
             asker.send("job", job, lent, self._session.state.uses_folder, len(files) > 1, files=files)
             if lent:
                 self._borrower = asker
@@ -164,9 +165,9 @@ class _Program:
                 return
             progress, ending, failure, self._peak_gpu_bytes, *cut_short = message[1:]
             self._session.progress = codec.structure(Progress, progress)
-            self._session.ending = ending and codec.structure(End, ending)
+            self._session.ending = ending and codec.structure(AttemptEnd, ending)
             self._session.was_cut_short = any(cut_short)
-            self._failure = failure and codec.structure(End, failure)
+            self._failure = failure and codec.structure(AttemptEnd, failure)
         self._selector.unregister(self._borrower.socket)
         self._borrower.close()
         self._borrower = None
@@ -186,26 +187,26 @@ class _Program:
         if is_polite and now - self._told_at < _LEAVING_S:
             return
         if not (self._printed and self._printed.is_saving(now - self._told_at)):
-            if self._printed and self._leader and ending.outcome in RESUMABLE:
-                self._leader.saver.save_newest()
+            if self._printed and self._main_rank and ending.outcome in RESUMABLE:
+                self._main_rank.saver.save_newest()
             self._terminated_at = now
             process.send_signal(signal.SIGTERM)
 
-    def _judge(self, code: int) -> End:
+    def _judge(self, code: int) -> AttemptEnd:
         session = self._session
         if code == 0 or session.ending:
             self._check_arguments(final=True)
         if session.ending:
-            if self._printed and self._leader and self._terminated_at is None and code == 0:
-                self._leader.saver.finish(by_itself=True)
+            if self._printed and self._main_rank and self._terminated_at is None and code == 0:
+                self._main_rank.saver.finish(by_itself=True)
                 if session.ending.outcome in RESUMABLE:
-                    self._leader.saver.save_newest()
+                    self._main_rank.saver.save_newest()
             return session.ending
         if self._signals and not (session.over and code == 0):
             time.sleep(0.02)  # where every process is signalled in turn, the program may have been first
             if self._signals.terminated() or code == -signal.SIGTERM:
-                if self._printed and self._leader:
-                    self._leader.saver.save_newest()
+                if self._printed and self._main_rank:
+                    self._main_rank.saver.save_newest()
                 return TERMINATED
         if code == 0:
             return self._conclude()
@@ -216,12 +217,12 @@ class _Program:
         outcome = Outcome.ERROR if code > 0 else Outcome.CRASHED
         if says_out_of_memory(errors):
             outcome = Outcome.OUT_OF_MEMORY
-        return End(outcome, f"the command {describe_exit(code)}" + (f": {last[:300]}" if last else ""))
+        return AttemptEnd(outcome, f"the command {describe_exit(code)}" + (f": {last[:300]}" if last else ""))
 
-    def _conclude(self) -> End:
+    def _conclude(self) -> AttemptEnd:
         if self._printed:
             self._printed.check_patterns()
-        elif self._leader:  # the program has reported for itself, and has done all that an end calls for
-            self._leader.expected.note(self._leader.progress.last)
-            return self._leader.completion(self._leader.was_cut_short)
+        elif self._main_rank:  # the program has reported for itself, and has done all that an end calls for
+            self._main_rank.expected.note(self._main_rank.progress.last)
+            return self._main_rank.completion(self._main_rank.was_cut_short)
         return self._session.conclude()

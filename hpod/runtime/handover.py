@@ -14,11 +14,11 @@ from collections.abc import Iterator
 
 from hpod.model import codec
 from hpod.model.errors import HpodError
+from hpod.runtime.attempt_end import end_of, peak_gpu_bytes
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import end_of, peak_gpu_bytes
 from hpod.runtime.job import Job
-from hpod.runtime.leader import Leader
-from hpod.runtime.session import Follower, Session
+from hpod.runtime.main_rank import MainRank
+from hpod.runtime.session import OtherRank, Session
 from hpod.runtime.signals import Signals
 
 
@@ -61,10 +61,10 @@ def take(path: str) -> Session | None:
     ):
         signals = Signals(signal.SIGTERM)
         os.register_at_fork(after_in_child=signals.close)
-    session = (Follower if job.rank else Leader)(job, Channel.of(lender.take_files(1)[0]), signals)
+    session = (OtherRank if job.rank else MainRank)(job, Channel.of(lender.take_files(1)[0]), signals)
     if uses_folder:
         session.use_folder()
-    if watches_reads and isinstance(session, Leader):
+    if watches_reads and isinstance(session, MainRank):
         (session.reads,) = lender.take_files(1)
     atexit.register(_give_back, lender, session, os.getpid())
     return session
@@ -75,7 +75,7 @@ def _give_back(lender: Channel, session: Session, pid: int) -> None:
         return
     error = getattr(sys, "last_value", None)
     with contextlib.suppress(OSError):
-        if isinstance(session, Leader) and not (error or session.ending):
+        if isinstance(session, MainRank) and not (error or session.ending):
             try:
                 session.finish()
             except HpodError as late:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpod.model import archive
 from hpod.model.units import format_size
-from hpod.runtime import listing
+from hpod.runtime.checkpoint import listing
 from hpod.runtime.job import Job
 
 _MOST_FILES = 10_000

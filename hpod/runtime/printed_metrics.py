@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime import listing
-from hpod.runtime.ends import RESUMABLE
-from hpod.runtime.leader import Leader
+from hpod.runtime.attempt_end import RESUMABLE
+from hpod.runtime.checkpoint import listing
 from hpod.runtime.line_reader import LineReader
+from hpod.runtime.main_rank import MainRank
 from hpod.runtime.program_output import Line
 
 _POLL_S = 0.015
@@ -22,10 +22,10 @@ _SAVE_ENDS_S = 20.0
 
 
 class PrintedMetrics:
-    def __init__(self, leader: Leader, lines: collections.deque[Line]) -> None:
-        self._leader = leader
+    def __init__(self, main_rank: MainRank, lines: collections.deque[Line]) -> None:
+        self._main_rank = main_rank
         self._lines = lines
-        self._reader = LineReader(leader.job.patterns, leader.objectives[0], leader.warn)
+        self._reader = LineReader(main_rank.job.patterns, main_rank.objectives[0], main_rank.warn)
         self._next_poll = 0.0
         self._step_at = time.time()
         self._step_s = 0.0
@@ -36,50 +36,50 @@ class PrintedMetrics:
         return any(self._reader.may_be_step(each.text) for each in self._lines)
 
     def report_lines(self) -> None:
-        leader = self._leader
+        main_rank = self._main_rank
         while self._lines:
             line = self._lines.popleft()
             try:
-                reading = self._reader.read(line.text, line.stream, leader.over or bool(leader.ending))
+                reading = self._reader.read(line.text, line.stream, main_rank.over or bool(main_rank.ending))
             except InputError:
-                if leader.ending:
+                if main_rank.ending:
                     continue
                 raise
             if reading is None:
                 continue
-            if not leader.ending:
-                leader.rehearse("line", line.text, reading.metrics)
-                if leader.objectives[0] in reading.metrics:
+            if not main_rank.ending:
+                main_rank.rehearse("line", line.text, reading.metrics)
+                if main_rank.objectives[0] in reading.metrics:
                     self._step_s = line.time - self._step_at
                     self._step_at = line.time
-            leader.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
+            main_rank.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
 
     def poll_folder(self) -> None:
-        folder = self._leader.saver.folder
+        folder = self._main_rank.saver.folder
         # Until the first step shows whether the program has read its checkpoint, nobody else may.
-        if folder is None or time.monotonic() < self._next_poll or self._leader.reads is not None:
+        if folder is None or time.monotonic() < self._next_poll or self._main_rank.reads is not None:
             return
         # A save could be taken for an earlier step's while its own step waits to be reported.
         if not self.has_step_waiting():
-            self._leader.saver.poll()
+            self._main_rank.saver.poll()
         self._next_poll = time.monotonic() + max(_POLL_S, folder.listing_s / _POLLING_SHARE)
 
     def heed_halt(self) -> None:
-        leader = self._leader
-        leader.listen()
-        if leader.halt and leader.halt.outcome is Outcome.CANCELLED:
-            leader.ending = leader.halt
-        elif leader.halt and leader.halt.outcome in RESUMABLE and not self._has_saved_newest:
+        main_rank = self._main_rank
+        main_rank.listen()
+        if main_rank.halt and main_rank.halt.outcome is Outcome.CANCELLED:
+            main_rank.ending = main_rank.halt
+        elif main_rank.halt and main_rank.halt.outcome in RESUMABLE and not self._has_saved_newest:
             # Its worker may not be able to wait for the next step.
             self._has_saved_newest = True
-            leader.saver.save_newest()
+            main_rank.saver.save_newest()
 
     def is_saving(self, ended_s: float) -> bool:
         """Whether to hold off ending a program whose trial ended so long ago, so that its files are whole."""
         now = time.time()
         since_step_s = now - self._step_at
         self._busy_at = self._busy_at or now
-        folder = self._leader.saver.folder
+        folder = self._main_rank.saver.folder
         is_expected = (
             since_step_s < max(_SAVE_BEGINS_S, self._step_s / 4) and folder and folder.history.awaits_save()
         )
@@ -87,19 +87,19 @@ class PrintedMetrics:
         if (
             is_expected
             or is_changing
-            or listing.being_written(Path(self._leader.job.folder), by_children=True)
+            or listing.being_written(Path(self._main_rank.job.folder), by_children=True)
         ):
             self._busy_at = now
         return now - self._busy_at < _QUIET_S and ended_s < _SAVE_ENDS_S
 
     def check_patterns(self) -> None:
         """The program has ended by itself."""
-        leader = self._leader
-        if leader.job.progress.reports:  # it has resumed, and may have printed the rest before
+        main_rank = self._main_rank
+        if main_rank.job.progress.reports:  # it has resumed, and may have printed the rest before
             return
         misses = self._reader.misses()
-        for name in leader.objectives:
+        for name in main_rank.objectives:
             if name in misses:
                 raise InputError(misses[name])
         for text in self._reader.misses(masked=True).values():
-            leader.warn(text)
+            main_rank.warn(text)

@@ -21,7 +21,7 @@ from hpod.model.states import Outcome
 from hpod.runtime import device_pin, lightning_ranks, outputs, running, workspace
 from hpod.runtime.channel import Channel
 from hpod.runtime.job import Folders, Job
-from hpod.runtime.leader import Leader
+from hpod.runtime.main_rank import MainRank
 from hpod.runtime.signals import Signals
 from hpod.runtime.startup.hpod_device_pin import CUDA_MASK
 
@@ -34,10 +34,10 @@ def warm_up() -> None:
     job = codec.decode(Job, codec.pack(Job(Scoring((Objective("loss"),)), env={CUDA_MASK: ""})))
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        leader = Leader(job, Channel(ours), None)
-        with device_pin.guarded(job, leader.warn), lightning_ranks.serving(job):
-            leader.report_returned(0.0)
-            leader.conclude()
+        main_rank = MainRank(job, Channel(ours), None)
+        with device_pin.guarded(job, main_rank.warn), lightning_ranks.serving(job):
+            main_rank.report_returned(0.0)
+            main_rank.conclude()
     importlib.util.find_spec("_hpod_absent")
     inspect.signature(warm_up)
     compile("def function(): pass", "", "exec")

@@ -11,32 +11,24 @@ from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime import (
-    checkpoint_reads,
-    device_pin,
-    entry,
-    lightning_ranks,
-    stray_models,
-    trainable,
-    trial,
-    workspace,
-)
+from hpod.runtime import device_pin, entry, lightning_ranks, stray_models, trainable, trial, workspace
+from hpod.runtime.attempt_end import TERMINATED, AttemptEnd, TrialEnded, end_of, peak_gpu_bytes
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import TERMINATED, End, TrialEnded, end_of, peak_gpu_bytes
+from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders, Job
-from hpod.runtime.leader import Leader
-from hpod.runtime.session import Follower, Session
+from hpod.runtime.main_rank import MainRank
+from hpod.runtime.session import OtherRank, Session
 from hpod.runtime.signals import Signals
 
 _AFTER_MAX_STEPS = " (this came after max_steps: if it was training on, have its loop end there)"
 _FILE_TIME_S = 0.02  # how far a file's time may lag the clock
 
 
-def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
+def attempt(job: Job, channel: Channel, signals: Signals | None) -> AttemptEnd:
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
     workspace.enter(job)
     began = time.time() - _FILE_TIME_S
-    session = (Follower if job.rank else Leader)(job, channel, signals)
+    session = (OtherRank if job.rank else MainRank)(job, channel, signals)
     try:
         if job.command:
             from hpod.runtime import command
@@ -67,11 +59,11 @@ def attempt(job: Job, channel: Channel, signals: Signals | None) -> End:
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
 
 
-def call(session: Session, signals: Signals | None) -> End:
+def call(session: Session, signals: Signals | None) -> AttemptEnd:
     job, handle = session.job, trial.Trial(session)
     trial.set_current(handle)
-    if isinstance(session, Leader) and job.progress.reports:
-        session.reads = checkpoint_reads.watch(Folders(job.folder))
+    if isinstance(session, MainRank) and job.progress.reports:
+        session.reads = read_watch.watch(Folders(job.folder))
     try:
         target = entry.load(job)
         returned = None

@@ -10,11 +10,11 @@ from typing import Any
 from hpod.model import codec
 from hpod.model.names import flatten
 from hpod.model.states import Outcome
+from hpod.runtime.attempt_end import AttemptEnd, TrialEnded
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import End, TrialEnded
+from hpod.runtime.checkpoint.state import State
 from hpod.runtime.job import Job
 from hpod.runtime.signals import Signals
-from hpod.runtime.state import State
 
 
 class Session:
@@ -23,7 +23,7 @@ class Session:
         self.progress = job.progress.copy()
         self.state = State(job, self.warn)
         self.warnings: list[str] = []
-        self.ending: End | None = None  # set when the training code has been told to leave
+        self.ending: AttemptEnd | None = None  # set when the training code has been told to leave
         self.in_loop = False
         self.loops = 0  # over steps(), in this fold
         self.was_cut_short = False
@@ -57,9 +57,9 @@ class Session:
     def report_returned(self, value: Any) -> None:
         """The function's return value is its last report."""
 
-    def conclude(self) -> End:
+    def conclude(self) -> AttemptEnd:
         """The training code has returned."""
-        return End(Outcome.COMPLETED)
+        return AttemptEnd(Outcome.COMPLETED)
 
     def steps(self) -> Iterator[int]:
         self.state.reach("steps")
@@ -94,7 +94,7 @@ class Session:
         self.progress.step += 1
 
 
-class Follower(Session):
+class OtherRank(Session):
     """A rank other than 0. At each step it waits for rank 0's ruling, so that all leave at the same one."""
 
     def __init__(self, job: Job, channel: Channel, signals: Signals | None) -> None:
@@ -116,5 +116,5 @@ class Follower(Session):
                 self.progress.step = message[1]
                 if message[2] is None:
                     return
-                self.ending = codec.structure(End, message[2])
+                self.ending = codec.structure(AttemptEnd, message[2])
         raise TrialEnded

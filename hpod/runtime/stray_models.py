@@ -12,7 +12,7 @@ from pathlib import Path
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.experiment import PICKLED
 from hpod.model.names import flatten
-from hpod.runtime import listing
+from hpod.runtime.checkpoint import listing
 from hpod.runtime.job import Folders, Job
 
 _MOST_FILES = 2000  # looked at in each place

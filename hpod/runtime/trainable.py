@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime.ends import TrialEnded
+from hpod.runtime.attempt_end import TrialEnded
 from hpod.runtime.session import Session
 from hpod.runtime.trial import Trial
 

@@ -14,8 +14,8 @@ searchers = Registry(
     "searcher",
     "hpod.searchers",
     {
-        "auto": "hpod.search.model_based:AutoSearcher",
-        "gp": "hpod.search.model_based:GpSearcher",
+        "auto": "hpod.search.gp.searcher:AutoSearcher",
+        "gp": "hpod.search.gp.searcher:GpSearcher",
         "random": "hpod.search.sampling:RandomSearcher",
         "grid": "hpod.search.sampling:GridSearcher",
         "qmc": "hpod.search.qmc:QmcSearcher",
@@ -28,7 +28,7 @@ schedulers = Registry(
     "scheduler",
     "hpod.schedulers",
     {
-        "auto": "hpod.search.outlook:Outlook",
+        "auto": "hpod.search.curve_halving:CurveHalving",
         "none": "hpod.search.halving:NoScheduler",
         "asha": "hpod.search.halving:Asha",
         "hyperband": "hpod.search.halving:Hyperband",

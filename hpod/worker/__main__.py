@@ -9,7 +9,7 @@ import sys
 
 from hpod.model.errors import BrokerError, HpodError
 from hpod.worker.options import WorkerOptions
-from hpod.worker.serving import serve
+from hpod.worker.supervisor_process import serve
 
 
 def main() -> int:

@@ -22,7 +22,7 @@ from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
 from hpod.model.progress import Progress
 from hpod.model.states import FAILURES, Outcome
 from hpod.runtime import outputs
-from hpod.runtime.ends import End, says_disk_is_full
+from hpod.runtime.attempt_end import AttemptEnd, says_disk_is_full
 from hpod.runtime.job import Folders, Job
 from hpod.store.keys import key
 from hpod.store.queues import Letter, kind_of
@@ -34,7 +34,7 @@ from hpod.worker.launcher import Launcher, LaunchError, Processes
 from hpod.worker.output import Output
 from hpod.worker.saves import Save, Saves
 from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import Served, Version
+from hpod.worker.served import LocalRevision, Served
 from hpod.worker.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,8 @@ _QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
 _MOST_WARNINGS = 10
 _SMALL_CODE_BYTES = 16 << 10
-_DRAINED = End(Outcome.PREEMPTED, "its worker was told to stop")
-_CANCELLED = End(Outcome.CANCELLED, cut_short=True)
+_DRAINED = AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop")
+_CANCELLED = AttemptEnd(Outcome.CANCELLED, cut_short=True)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,13 @@ class Site:
 
 class Attempt:
     def __init__(
-        self, site: Site, identity: str, served: Served, version: Version, work: Work, placement: Placement
+        self,
+        site: Site,
+        identity: str,
+        served: Served,
+        version: LocalRevision,
+        work: Work,
+        placement: Placement,
     ) -> None:
         self.served, self.work, self.placement, self.identity = served, work, placement, identity
         self.id = work_id(served.id, work)
@@ -83,7 +89,7 @@ class Attempt:
         self._processes: Processes | None = None
         self._execution: Execution | None = None
         self._halt: Halt | None = None
-        self._called_off: End | None = None  # it is to end thus if it has not started yet
+        self._called_off: AttemptEnd | None = None  # it is to end thus if it has not started yet
         self._stateful = self._draining = False
 
     async def run(self, freed: Callable[[], None]) -> None:
@@ -92,9 +98,12 @@ class Attempt:
             end, usage = await self._execute()
         except LaunchError as error:
             killed = error.code is None or error.code in (-signal.SIGKILL, -signal.SIGTERM)
-            end, usage = End(Outcome.LOST if killed else Outcome.CRASHED, str(error), error.output), Usage()
+            end, usage = (
+                AttemptEnd(Outcome.LOST if killed else Outcome.CRASHED, str(error), error.output),
+                Usage(),
+            )
         except (HpodError, OSError) as error:
-            end, usage = End(Outcome.ERROR, f"it could not be started: {error}"), Usage()
+            end, usage = AttemptEnd(Outcome.ERROR, f"it could not be started: {error}"), Usage()
         finally:
             self._output.close()
             self.waiting = None
@@ -106,7 +115,7 @@ class Attempt:
         self.cleared = max(self.cleared, orders.cleared)
         if orders.halt and orders.halt is not self._halt:
             self._halt, self.waiting = orders.halt, None
-            self._called_off = End(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED
+            self._called_off = AttemptEnd(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED
             if self._execution:
                 self._execution.tell("halt", orders.halt.value)
                 if orders.halt in (Halt.CANCEL, Halt.DROP):
@@ -128,13 +137,13 @@ class Attempt:
             # One with nothing to save would only lose the time until its next report.
             self._execution.kill(_DRAINED, DRAIN_S if self._stateful else 0.5)
 
-    def end_now(self, end: End) -> None:
+    def end_now(self, end: AttemptEnd) -> None:
         self._halt, self._called_off = Halt.DROP, end
         if self._execution:
             self._execution.tell("halt", Halt.DROP.value)
             self._execution.kill(end)
 
-    async def _execute(self) -> tuple[End, Usage]:
+    async def _execute(self) -> tuple[AttemptEnd, Usage]:
         site, settings = self._site, self._version.settings
         if self.work.solo:  # it is suspected of killing its supervisor, and must be seen to have started
             self._post_start()
@@ -162,7 +171,7 @@ class Attempt:
         finally:
             site.launcher.release(processes, reuse)
 
-    async def _watch(self, processes: Processes, each_job: list[Job]) -> tuple[End, Usage]:
+    async def _watch(self, processes: Processes, each_job: list[Job]) -> tuple[AttemptEnd, Usage]:
         self._execution = execution = Execution(processes, self._hear, self._version.settings.grace_s)
         self._output.on_output = execution.note_activity
         self._job = each_job[0]
@@ -201,7 +210,7 @@ class Attempt:
             self._told.add(warning)
             self._post(Warned(warning))
 
-    def _judged(self, end: End) -> End:
+    def _judged(self, end: AttemptEnd) -> AttemptEnd:
         if end.outcome is not Outcome.PREEMPTED or self._draining:
             return end
         if self._halt in (Halt.CANCEL, Halt.DROP):
@@ -209,7 +218,7 @@ class Attempt:
         # Free of charge as well, but counted, so that a trial which signals itself does come to an end.
         return dataclasses.replace(end, outcome=Outcome.LOST)
 
-    async def _conclude(self, end: End, usage: Usage, ended: float) -> None:
+    async def _conclude(self, end: AttemptEnd, usage: Usage, ended: float) -> None:
         self._post_start()
         counts = self._halt is not Halt.DROP
         last = await self._saves.finish(wanted=counts)
@@ -255,7 +264,7 @@ class Attempt:
             self._warn(f"The files in {spoken} could not be stored: {error}")
         return None
 
-    async def _keep_outputs(self, end: End) -> Blob | None:
+    async def _keep_outputs(self, end: AttemptEnd) -> Blob | None:
         if (job := self._job) is None or end.outcome in FAILURES:
             return None
         # Handing the work to a thread takes longer than looking through a few files.

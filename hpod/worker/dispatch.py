@@ -18,7 +18,7 @@ from hpod.store import bell
 from hpod.store.work import work_id
 from hpod.worker.attempt import Attempt, Site
 from hpod.worker.roster import Roster
-from hpod.worker.served import Claim, Claiming, Served, Version
+from hpod.worker.served import Claim, Claiming, LocalRevision, Served
 
 #: How long a worker that an experiment has just freed is kept for its next trial, which is on its way.
 EXPECTED_S = 2.0
@@ -42,7 +42,7 @@ class Dispatcher:
         site: Site,
         roster: Roster,
         running: Collection[Attempt],
-        start: Callable[[Served, Version, Work, Placement], None],
+        start: Callable[[Served, LocalRevision, Work, Placement], None],
     ) -> None:
         self._site = site
         self._roster = roster

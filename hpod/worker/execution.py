@@ -14,7 +14,7 @@ from hpod.model.exits import describe_exit
 from hpod.model.messages import Usage
 from hpod.model.states import Outcome
 from hpod.model.units import format_duration
-from hpod.runtime.ends import TERMINATED, End
+from hpod.runtime.attempt_end import TERMINATED, AttemptEnd
 from hpod.runtime.job import Job
 from hpod.worker.launcher import Processes
 
@@ -37,15 +37,15 @@ class Execution:
         self._loop = asyncio.get_running_loop()
         self._done = asyncio.Event()
         self._timers: list[asyncio.TimerHandle] = []
-        self._ruled: End | None = None  # what the training code was told to leave for
-        self._end: End | None = None  # the first thing that settled the matter
+        self._ruled: AttemptEnd | None = None  # what the training code was told to leave for
+        self._end: AttemptEnd | None = None  # the first thing that settled the matter
         self._said: set[int] = set()
         self._killed = False
         self._cpu_seconds, self._memory_bytes, self._gpu_bytes = 0.0, 0, 0
         self._warnings: list[str] = []
         processes.heard = self._hear
 
-    async def run(self, jobs: list[Job], descriptors: list[int]) -> tuple[End, Usage]:
+    async def run(self, jobs: list[Job], descriptors: list[int]) -> tuple[AttemptEnd, Usage]:
         """`descriptors` become the standard output and error of every rank, and are closed here."""
         if not self._processes.alive:
             self._hear(0, ["lost"])
@@ -71,9 +71,11 @@ class Execution:
         self._processes.links[0].offer(*message)
 
     def time_out(self, after_s: float) -> None:
-        self.kill(End(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(after_s)}"), after_s)
+        self.kill(
+            AttemptEnd(Outcome.TIMEOUT, f"it ran past its timeout of {format_duration(after_s)}"), after_s
+        )
 
-    def kill(self, end: End, after_s: float = 0, number: int = signal.SIGKILL) -> None:
+    def kill(self, end: AttemptEnd, after_s: float = 0, number: int = signal.SIGKILL) -> None:
         """`end` is the outcome, unless the attempt has one of its own by then."""
         if self._done.is_set():
             return
@@ -81,7 +83,9 @@ class Execution:
             self._timers.append(self._loop.call_later(after_s, self.kill, end, 0, number))
             return
         if self._silence and end.outcome is Outcome.TIMEOUT:  # its score stands
-            end = End(Outcome.STOPPED, f"hpod cut it short after max_steps: {end.reason}", cut_short=True)
+            end = AttemptEnd(
+                Outcome.STOPPED, f"hpod cut it short after max_steps: {end.reason}", cut_short=True
+            )
         self._end = self._end or self._ruled or end
         self._killed = True
         self._processes.signal(number)
@@ -91,18 +95,18 @@ class Execution:
         if self._silence or kind == "overtime":
             self.note_activity()
         if kind == "end":
-            self._ended(rank, codec.structure(End, message[1]), message[2])
+            self._ended(rank, codec.structure(AttemptEnd, message[1]), message[2])
         elif kind == "exited":
             self._exited(rank, *message[1:])
         elif kind == "lost":
-            self._end = self._end or End(Outcome.LOST, "the process that watched over it was killed")
+            self._end = self._end or AttemptEnd(Outcome.LOST, "the process that watched over it was killed")
             self._done.set()
         elif kind == "closed":
-            self.kill(End(Outcome.CRASHED, "it closed its channel to the worker"), _EXIT_S)
+            self.kill(AttemptEnd(Outcome.CRASHED, "it closed its channel to the worker"), _EXIT_S)
         elif kind == "ruling":
             self._relay(message)
             if message[2] is not None and self._ruled is None:
-                self._ruled = codec.structure(End, message[2])
+                self._ruled = codec.structure(AttemptEnd, message[2])
                 self.kill(self._ruled, _LEAVING_S)
         elif kind == "overtime":
             if self._silence:
@@ -121,7 +125,7 @@ class Execution:
             f"A trial was silent for {grace} after max_steps and was ended, so what it does after training "
             "may be missing or half written. Raise `grace`, or have its loop end at max_steps."
         )
-        end = End(Outcome.STOPPED, reason, warnings=(warning,), cut_short=True)
+        end = AttemptEnd(Outcome.STOPPED, reason, warnings=(warning,), cut_short=True)
         self.kill(end, 0, signal.SIGTERM)
         self.kill(end, _KILL_S)
 
@@ -129,7 +133,7 @@ class Execution:
         for link in self._processes.links[1:]:
             link.offer(*ruling)
 
-    def _ended(self, rank: int, end: End, spent: list[Any] | None) -> None:
+    def _ended(self, rank: int, end: AttemptEnd, spent: list[Any] | None) -> None:
         self._said.add(rank)
         self._gpu_bytes = max(self._gpu_bytes, end.peak_gpu_bytes or 0)
         self._warnings += end.warnings
@@ -154,7 +158,7 @@ class Execution:
         if rank not in self._said:
             who = f"rank {rank}" if len(self._processes.links) > 1 else "its process"
             unasked = " without returning from its function" if code >= 0 else ""
-            crash = End(Outcome.CRASHED, f"{who} {describe_exit(code)}{unasked}")
+            crash = AttemptEnd(Outcome.CRASHED, f"{who} {describe_exit(code)}{unasked}")
             # The other ranks' errors, which may be heard first, only follow from a crash.
             if self._end and self._end.outcome is Outcome.ERROR and code != -signal.SIGKILL:
                 self._end = crash

@@ -15,8 +15,8 @@ from collections.abc import Callable, Hashable, Iterator
 from hpod.model import codec
 from hpod.model.states import Outcome
 from hpod.runtime import entry, running, workspace
+from hpod.runtime.attempt_end import AttemptEnd
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import End
 from hpod.runtime.job import Job
 from hpod.store.home import locator
 from hpod.store.store import Store
@@ -26,7 +26,7 @@ from hpod.worker.options import WorkerOptions
 from hpod.worker.scratch import Scratch
 from hpod.worker.supervisor import Supervisor
 
-_INTERRUPTED = End(Outcome.PREEMPTED, "it was interrupted")
+_INTERRUPTED = AttemptEnd(Outcome.PREEMPTED, "it was interrupted")
 
 
 class _InlineLauncher:

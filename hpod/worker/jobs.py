@@ -16,11 +16,12 @@ from hpod.devices.machine import Machine
 from hpod.devices.placement import Placement
 from hpod.model.messages import Work
 from hpod.model.names import build_config
-from hpod.runtime import state, workspace
+from hpod.runtime import workspace
+from hpod.runtime.checkpoint import state
 from hpod.runtime.job import Folders, Job, working_directory
 from hpod.worker.contact import Contact
 from hpod.worker.scratch import Scratch
-from hpod.worker.served import Version
+from hpod.worker.served import LocalRevision
 
 _ports_in_use: set[int] = set()
 
@@ -34,7 +35,7 @@ class Place:
     resident: Path | None
 
 
-def unpack_code(contact: Contact, scratch: Scratch, version: Version) -> asyncio.Future[Path]:
+def unpack_code(contact: Contact, scratch: Scratch, version: LocalRevision) -> asyncio.Future[Path]:
     async def unpack() -> Path:
         folder = scratch.new_path("code")
         await contact.transfer(contact.store.code.extract, version.code.blob, folder)
@@ -46,7 +47,9 @@ def unpack_code(contact: Contact, scratch: Scratch, version: Version) -> asyncio
     return version.folder
 
 
-async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Work, folders: Folders) -> Path:
+async def prepare(
+    contact: Contact, scratch: Scratch, version: LocalRevision, work: Work, folders: Folders
+) -> Path:
     """Fill the attempt's folder. Returns that of the code."""
     code = await unpack_code(contact, scratch, version)
     if work.checkpoint or work.files:
@@ -63,7 +66,7 @@ async def prepare(contact: Contact, scratch: Scratch, version: Version, work: Wo
 
 
 @contextlib.contextmanager
-def for_ranks(version: Version, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
+def for_ranks(version: LocalRevision, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
     settings, devices = version.settings, place.placement.devices
     job = Job(
         scoring=settings.scoring,

@@ -20,7 +20,7 @@ from hpod.worker import jobs
 from hpod.worker.attempt import Site
 from hpod.worker.options import WorkerOptions
 from hpod.worker.scratch import remove
-from hpod.worker.served import Served, Version
+from hpod.worker.served import LocalRevision, Served
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Roster:
                     self._unreadable.add(record.id)
                     log.warning("%s cannot be served; does it need a newer hpod? %s", record.name, error)
 
-    async def version(self, served: Served, number: int) -> Version:
+    async def version(self, served: Served, number: int) -> LocalRevision:
         if number not in served.versions:
             served.versions[number] = await self._load(served.id, number)
         return served.versions[number]
@@ -90,9 +90,9 @@ class Roster:
         ours = record.pool == self._options.pool and only in (None, record.name)
         return ours and record.state is ExperimentState.RUNNING
 
-    async def _load(self, experiment: str, number: int) -> Version:
+    async def _load(self, experiment: str, number: int) -> LocalRevision:
         contact = self._site.contact
-        return Version(
+        return LocalRevision(
             await contact.call(contact.store.experiments.revision, experiment, number), self._environ
         )
 
@@ -118,7 +118,7 @@ class Roster:
         never = why_never(self._site.layout, served.version.settings.resources)
         return f"a trial {never}" if never else served.version.why_unfit()
 
-    def _warm(self, version: Version) -> None:
+    def _warm(self, version: LocalRevision) -> None:
         site = self._site
         # A failure is met again, and reported, by the first attempt.
         jobs.unpack_code(site.contact, site.scratch, version).add_done_callback(_ignore_failure)

@@ -20,7 +20,7 @@ from hpod.worker.launcher import Recipe
 from hpod.worker.variables import Variables
 
 
-class Version:
+class LocalRevision:
     """A revision, fitted to this machine."""
 
     def __init__(self, revision: Revision, environ: Mapping[str, str]) -> None:
@@ -114,8 +114,8 @@ class Claiming:
 @dataclass
 class Served:
     record: Experiment
-    version: Version
-    versions: dict[int, Version] = field(default_factory=dict)
+    version: LocalRevision
+    versions: dict[int, LocalRevision] = field(default_factory=dict)
     wanted: bool = True  # False once it no longer runs; it is left when its last attempt has ended
     join: int | None = None  # the number of the join that is in force
     workers: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ from hpod.model.fleet import SupervisorStatus
 from hpod.model.messages import Work
 from hpod.model.states import Outcome
 from hpod.model.units import format_duration
-from hpod.runtime.ends import End
+from hpod.runtime.attempt_end import AttemptEnd
 from hpod.store import bell
 from hpod.store.leases import HELD_SHARE, RENEWAL_SHARE
 from hpod.store.store import Store
@@ -29,7 +29,7 @@ from hpod.worker.launcher import Launcher
 from hpod.worker.options import WorkerOptions
 from hpod.worker.roster import Roster
 from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import Served, Version
+from hpod.worker.served import LocalRevision, Served
 from hpod.worker.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Supervisor:
     def abort(self) -> None:
         self.drain()
         for attempt in self._running:
-            attempt.end_now(End(Outcome.PREEMPTED, "its worker was told to stop at once"))
+            attempt.end_now(AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop at once"))
         asyncio.get_running_loop().call_later(1, self._over.set)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -183,7 +183,7 @@ class Supervisor:
         await self._roster.leave_unwanted(self._identity)
         self._changed.set()
 
-    def _start(self, served: Served, version: Version, work: Work, placement: Placement) -> None:
+    def _start(self, served: Served, version: LocalRevision, work: Work, placement: Placement) -> None:
         attempt = Attempt(self._site, self._identity, served, version, work, placement)
         for other in self._running:
             if set(other.placement.devices) & set(placement.devices):
@@ -262,7 +262,7 @@ class Supervisor:
 
     def _end_superseded(self) -> None:
         for attempt in self._unfinished:
-            attempt.end_now(End(Outcome.LOST, "its worker was out of touch for a whole lease"))
+            attempt.end_now(AttemptEnd(Outcome.LOST, "its worker was out of touch for a whole lease"))
 
     async def _rejoin(self) -> None:
         log.warning("This worker was taken for dead, and its trials have gone to others. It joins anew.")

@@ -57,7 +57,7 @@ print(control.was_stopped(home), control.stop(home), control.was_stopped(home), 
 
 @pytest.mark.slow
 def test_a_broker_started_on_demand_stays_for_a_client_and_then_exits(own):
-    client = "import hpod\nfrom hpod.client.attending import keep_broker\nkeep_broker(hpod.connect())"
+    client = "import hpod\nfrom hpod.client.dashboard_access import keep_broker\nkeep_broker(hpod.connect())"
     own.python("-c", client, env={"_HPOD_IDLE_SECONDS": "2"})
     with own.store() as store:
         wait_for(lambda: not store.leases.has_client(), "the client's lease to end")

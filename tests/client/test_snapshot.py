@@ -5,7 +5,7 @@ import pytest
 import hpod
 from hpod.client.plan import plan
 from hpod.client.project import prepare
-from hpod.client.written import Written
+from hpod.client.snapshot.own_files import Written
 from hpod.model.archive import OUTPUT_MARK
 from hpod.store.home import Home
 

@@ -95,7 +95,7 @@ from hpod.store import store
 from hpod.store.home import locator
 from hpod.store.leases import Leases
 from hpod.worker.options import WorkerOptions
-from hpod.worker.serving import serve
+from hpod.worker.supervisor_process import serve
 from hpod.worker.supervisor import Supervisor
 from tests.driver.stage import Faulty
 

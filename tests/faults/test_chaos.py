@@ -16,13 +16,13 @@ SABOTAGE = {
             trial.progress, attempt.from_report = progress, progress.reports
             return attempt
         Attempts._start = without_going_back_to_the_checkpoint
-        from hpod.runtime.leader import Leader
-        Leader._save = lambda *arguments, **options: None
+        from hpod.runtime.main_rank import MainRank
+        MainRank._save = lambda *arguments, **options: None
         """,
     ),
     "stuck": (
         "kill supervisor",
-        "from hpod.driver.watching import Watch\nWatch.look = lambda self, state: {}",
+        "from hpod.driver.heartbeats import HeartbeatMonitor\nHeartbeatMonitor.look = lambda self, state: {}",
     ),
     "lost": ("kill trial", "from hpod.runtime import randomness\nrandomness.restore = lambda states: None"),
     "orphans": ("kill trial", "from hpod.runtime import descendants as d\nd.adopt_orphans = lambda: None"),

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from hpod.runtime import portable
+from hpod.runtime.checkpoint import portable
 from tests.harness import wait_for
 from tests.job import Job, outcomes
 

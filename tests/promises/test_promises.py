@@ -8,7 +8,7 @@ import pytest
 
 import hpod
 from hpod.results.layout import FORMAT
-from hpod.runtime import portable
+from hpod.runtime.checkpoint import portable
 from hpod.store.schema import FORMAT_VERSION
 from tests.job import Job
 from tests.promises.surface import surface

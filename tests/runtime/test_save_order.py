@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpod.runtime.save_order import Span, Timeline
+from hpod.runtime.checkpoint.save_order import Span, Timeline
 
 
 def owners(saves, improved=(True,) * 4, printed=True):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hpod.runtime import portable
+from hpod.runtime.checkpoint import portable
 from tests.job import Job
 from tests.runtime.programs import best, program
 

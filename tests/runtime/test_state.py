@@ -7,7 +7,7 @@ import pytest
 
 import hpod
 from hpod.model.progress import Progress, Scoring
-from hpod.runtime import portable, state
+from hpod.runtime.checkpoint import portable, state
 from hpod.runtime.job import Folders, Job
 
 PLAIN = {

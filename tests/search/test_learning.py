@@ -7,13 +7,13 @@ import statistics
 import pytest
 
 from hpod.engine.proposer import Proposer, make_problem
-from hpod.model.experiment import Precedent
+from hpod.model.experiment import EarlierTrial
 from hpod.model.messages import Request
 from hpod.model.plugins import TrialView
 from hpod.model.states import TrialState
 from hpod.model.trial import dominates
 from hpod.search import catalogue
-from hpod.search.encoding import Encoding
+from hpod.search.gp.encoding import Encoding
 from hpod.spec.loading import load_mapping
 from hpod.testing.simulator import Simulation
 
@@ -123,8 +123,8 @@ def test_two_objectives_get_a_better_front_than_by_chance(search, searcher):
 def test_a_warm_start_is_learnt_from_whatever_its_scale(searcher):
     rng, settings = random.Random(0), settings_of(searcher=searcher)
     drawn = [settings.space.sample(rng) for _ in range(40)]
-    earlier = [Precedent(each | {"gone": 1}, {"loss": 100 + 50 * bowl(each)[0][0]}) for each in drawn]
-    earlier.append(Precedent({"x": 7.0, "y": 0.9, "z": 0.9}, {"loss": 0.0}))  # outside the space
+    earlier = [EarlierTrial(each | {"gone": 1}, {"loss": 100 + 50 * bowl(each)[0][0]}) for each in drawn]
+    earlier.append(EarlierTrial({"x": 7.0, "y": 0.9, "z": 0.9}, {"loss": 0.0}))  # outside the space
     proposer = Proposer(
         settings, make_problem(settings, 0, earlier), catalogue.make_searcher(settings), (), {}
     )

@@ -8,8 +8,8 @@ import pytest
 from hpod.model.plugins import Problem, TrialView
 from hpod.model.progress import Objective
 from hpod.model.states import TrialState
-from hpod.search.encoding import Encoding
-from hpod.search.evidence import Evidence
+from hpod.search.gp.encoding import Encoding
+from hpod.search.gp.evidence import Evidence
 from hpod.spec.space import Space
 
 SPACE = {"x": "uniform(0.2, 1)"}

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from hpod.model import codec
 from hpod.model.errors import HpodWarning, InputError
-from hpod.model.experiment import Precedent
+from hpod.model.experiment import EarlierTrial
 from hpod.model.kinds import as_json
 from hpod.model.names import build_config
 from hpod.model.progress import Scoring
 from hpod.model.states import ExperimentState
 from hpod.model.trial import Trial
 from hpod.results import formats, layout
-from hpod.results.source import Edition, Overview
+from hpod.results.source import Overview, RevisionSummary
 from hpod.runtime.job import Job
 from hpod.search.history import fitting
 from hpod.spec.loading import load_mapping
@@ -69,7 +69,7 @@ def travelled(record):
 
 
 def stored(loaded):
-    return Settings.from_dict(travelled(Edition(loaded.to_dict(), "")).settings)
+    return Settings.from_dict(travelled(RevisionSummary(loaded.to_dict(), "")).settings)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -83,14 +83,14 @@ def test_any_value_reaches_the_trial_and_the_export(value):
     job = travelled(Job(Scoring(()), config=build_config(kept.config, trial.params)))
     assert identity(job.config) == expected
 
-    overview = Overview("id", "name", ExperimentState.RUNNING, "", 0, (Edition(kept.to_dict(), ""),))
+    overview = Overview("id", "name", ExperimentState.RUNNING, "", 0, (RevisionSummary(kept.to_dict(), ""),))
     exported = layout.decode_overview(json.loads(layout.encode_overview(overview, False)))
     params = layout.decode_trial(layout.encode(trial)).params
     assert identity(build_config(exported.settings.config, params)) == expected
     assert differences(exported.settings, kept) == []
     json.dumps([formats.strict(job.config), formats.cell(value)])
 
-    earlier = travelled(Precedent(params, {}))
+    earlier = travelled(EarlierTrial(params, {}))
     assert identity(fitting(kept.space, earlier.params)) == identity({"x": value})
 
 

@@ -17,24 +17,25 @@ from hpod.model.messages import Halt, Reported
 from hpod.model.names import flatten
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import checkpoint_reads, score_checks
+from hpod.runtime import score_checks
+from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, TrialEnded
 from hpod.runtime.channel import Channel
-from hpod.runtime.ends import RESUMABLE, TERMINATED, End, TrialEnded
+from hpod.runtime.checkpoint import read_watch
+from hpod.runtime.checkpoint.saving import Saver
 from hpod.runtime.job import Job
 from hpod.runtime.metrics import MOST_REPORT_BYTES, Expected, flat_metrics
 from hpod.runtime.overtime import Overtime
-from hpod.runtime.saving import Saver
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.spec.expressions import parse_expression
 
 _PATIENT_STEPS = 1000  # in a loop with no other end, for the names that could end it
 _HALTS = {
-    Halt.STOP.value: End(Outcome.STOPPED, cut_short=True),
-    Halt.PAUSE.value: End(Outcome.PAUSED),
-    Halt.CANCEL.value: End(Outcome.CANCELLED, cut_short=True),
-    Halt.DROP.value: End(Outcome.CANCELLED, cut_short=True),
-    "drain": End(Outcome.PREEMPTED, "its worker was told to stop"),
+    Halt.STOP.value: AttemptEnd(Outcome.STOPPED, cut_short=True),
+    Halt.PAUSE.value: AttemptEnd(Outcome.PAUSED),
+    Halt.CANCEL.value: AttemptEnd(Outcome.CANCELLED, cut_short=True),
+    Halt.DROP.value: AttemptEnd(Outcome.CANCELLED, cut_short=True),
+    "drain": AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop"),
 }
 _STARTED_OVER = (
     "A resumed trial started over, so it is counted from its start. To have it carry on instead, load what "
@@ -42,7 +43,7 @@ _STARTED_OVER = (
 )
 
 
-class Leader(Session):
+class MainRank(Session):
     def __init__(self, job: Job, channel: Channel, signals: Signals | None) -> None:
         super().__init__(job)
         self._channel = channel
@@ -58,8 +59,8 @@ class Leader(Session):
         )
         self.expected.note(self.progress.last)
         self.saver = Saver(job, channel, self.state, self.warn)
-        self.halt: End | None = None
-        #: From `checkpoint_reads.watch`, until the first step shows whether the code has resumed.
+        self.halt: AttemptEnd | None = None
+        #: From `read_watch.watch`, until the first step shows whether the code has resumed.
         self.reads: int | None = None
         #: Keeps up with a program that runs on while a verdict is awaited. It returns after a moment.
         self.while_waiting: Callable[[], object] | None = None
@@ -137,7 +138,7 @@ class Leader(Session):
             if doubt := score_checks.lone_step(self.job, self.progress, self._steps_made):
                 self.warn(doubt)
 
-    def conclude(self) -> End:
+    def conclude(self) -> AttemptEnd:
         self.expected.insist()
         self.finish()
         return self.completion(self.was_cut_short)
@@ -257,7 +258,7 @@ class Leader(Session):
         reads, self.reads = self.reads, None
         if reads is None:
             return
-        if checkpoint_reads.was_read(reads) and (step is None or step >= self._scored_step):
+        if read_watch.was_read(reads) and (step is None or step >= self._scored_step):
             return
         if self.job.command:
             flag = ", or give the arguments that make it do so under `resume`"
@@ -330,7 +331,7 @@ class Leader(Session):
         assert self._stop is not None
         return self._stop.holds({**self._constants, "step": self.progress.step, **self.progress.last})
 
-    def completion(self, cut_short: bool) -> End:
+    def completion(self, cut_short: bool) -> AttemptEnd:
         reasons = []
         if self._stop is not None and self._stop_holds():
             reasons.append(f"{self._stop.text} held at step {self.progress.step}")
@@ -342,12 +343,12 @@ class Leader(Session):
                 reasons.append(f"it reached max_steps ({self.job.max_steps})")
         if divergence := score_checks.divergence(self.job, self.progress):
             reasons.append(divergence)
-        return End(Outcome.COMPLETED, "; ".join(reasons), cut_short=cut_short)
+        return AttemptEnd(Outcome.COMPLETED, "; ".join(reasons), cut_short=cut_short)
 
-    def _interruption(self) -> End | None:
+    def _interruption(self) -> AttemptEnd | None:
         return self.halt or (TERMINATED if self._signals and self._signals.flagged else None)
 
-    def _settle(self, end: End | None, scored: bool, force: bool, rule: bool = True) -> None:
+    def _settle(self, end: AttemptEnd | None, scored: bool, force: bool, rule: bool = True) -> None:
         """Save if that is called for, and leave if there is an `end`. `rule`: a step is complete."""
         if self.state.has_objects or self.saver.folder:
             due = rule and end is None and not self.over and self.saver.is_due()
@@ -359,11 +360,11 @@ class Leader(Session):
         if rule:
             self._rule(None)
 
-    def _rule(self, end: End | None) -> None:
+    def _rule(self, end: AttemptEnd | None) -> None:
         if end or self.job.ranks:
             self._channel.send("ruling", self.progress.step, end)
 
-    def _leave(self, end: End) -> None:
+    def _leave(self, end: AttemptEnd) -> None:
         self.ending = end
         self._rule(end)
         raise TrialEnded

@@ -9,9 +9,9 @@ import struct
 import sys
 import time
 
-from hpod.runtime import listing
+from hpod.runtime.checkpoint import listing
+from hpod.runtime.checkpoint.state import holds_objects, restored_listing
 from hpod.runtime.job import Folders
-from hpod.runtime.state import holds_objects, restored_listing
 
 _READ, _MODIFIED, _CLOSED_UNWRITTEN, _OPENED, _OVERFLOW = 0x1, 0x2, 0x10, 0x20, 0x4000
 _TRUNCATING_S = 0.5  # a file that is opened for writing is modified only a moment later

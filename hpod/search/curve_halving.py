@@ -18,7 +18,7 @@ _PLATEAU = 0.05  # of what is still to be gained after a rung
 _FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
 
 
-class Outlook(Scheduler):
+class CurveHalving(Scheduler):
     """A trial goes on if it could still beat the leader, and is well placed or improving fast.
 
     It only ever stops trials, so it needs no checkpoints, and it counts steps, never seconds.

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from hpod.engine.guarded_scheduler import fault_of
 from hpod.engine.inputs import PluginFault, SearchOver, Suggestion
-from hpod.engine.scheduling import fault_of
 from hpod.model.experiment import Memory, Round
 from hpod.model.units import format_duration
 
@@ -21,7 +21,7 @@ SLOW_S = 2.0
 
 @dataclass
 class Outbox:
-    """What a follower has for the next round. All of it is committed together, or none."""
+    """What a plug-in thread has for the next round. All of it is committed together, or none."""
 
     proposals: list[Suggestion | SearchOver | PluginFault] = field(default_factory=list)
     memories: dict[str, Memory] = field(default_factory=dict)
@@ -55,8 +55,8 @@ class Stopwatch:
         return ""
 
 
-class Follower(Generic[N]):
-    """`digest` runs in the driver's loop. `set_up` and `hear` run in the follower's thread."""
+class PluginThread(Generic[N]):
+    """`digest` runs in the driver's loop. `set_up` and `hear` run in the plug-in's thread."""
 
     def __init__(self, name: str, wake: Callable[[], None]) -> None:
         self.name = name
@@ -96,7 +96,7 @@ class Follower(Generic[N]):
         if urgent or self.awaited:
             self._wake()
 
-    #: Set by the loop while the experiment's end waits for this follower.
+    #: Set by the loop while the experiment's end waits for this thread.
     awaited = False
 
     def take(self) -> Outbox:

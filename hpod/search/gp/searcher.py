@@ -11,7 +11,7 @@ from hpod.search import options
 from hpod.search.sampling import draw, generator
 
 if TYPE_CHECKING:
-    from hpod.search.acquisition import Acquisition
+    from hpod.search.gp.acquisition import Acquisition
 
 _CHEAP_STARTUP = 24
 _CHEAP_EXPLORE = 0.25
@@ -50,7 +50,7 @@ class GpSearcher(Searcher):
             return params if problem.allows(params) and problem.is_new(params) else draw(problem, rng)
         if problem.space.names and rng.random() >= self._explore and self._has_results(trials):
             if self._acquisition is None:
-                from hpod.search.acquisition import Acquisition
+                from hpod.search.gp.acquisition import Acquisition
 
                 # Trials that were cut short make the model surer of a region than it should be.
                 self._acquisition = Acquisition(problem, boldness=1 + 4 * min(self._explore, _CHEAP_EXPLORE))

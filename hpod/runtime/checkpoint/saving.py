@@ -9,11 +9,11 @@ from pathlib import Path
 
 from hpod.model.progress import Progress
 from hpod.runtime.channel import Channel
-from hpod.runtime.checkpoint_folder import CheckpointFolder
+from hpod.runtime.checkpoint.save_history import Choice, SaveHistory
+from hpod.runtime.checkpoint.save_order import Timeline
+from hpod.runtime.checkpoint.state import State
+from hpod.runtime.checkpoint.watched_folder import CheckpointFolder
 from hpod.runtime.job import Folders, Job
-from hpod.runtime.save_history import Choice, SaveHistory
-from hpod.runtime.save_order import Timeline
-from hpod.runtime.state import State
 
 _SAVING_SHARE = 0.05
 _LATE_FILES = (

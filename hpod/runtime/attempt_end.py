@@ -32,7 +32,7 @@ class FatalError(InputError):
 
 
 @dataclass(frozen=True)
-class End:
+class AttemptEnd:
     outcome: Outcome
     reason: str = ""
     traceback: str = ""
@@ -43,10 +43,10 @@ class End:
 
 
 RESUMABLE = (Outcome.PAUSED, Outcome.PREEMPTED)
-TERMINATED = End(Outcome.PREEMPTED, "it was sent SIGTERM")
+TERMINATED = AttemptEnd(Outcome.PREEMPTED, "it was sent SIGTERM")
 
 
-def end_of(error: BaseException) -> End:
+def end_of(error: BaseException) -> AttemptEnd:
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
     if isinstance(error, HpodError):
         summary = str(error)
@@ -60,7 +60,9 @@ def end_of(error: BaseException) -> End:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(summary) else Outcome.ERROR
-    return End(outcome, " ".join(summary.split())[:600], text[-8000:], fatal=isinstance(error, FatalError))
+    return AttemptEnd(
+        outcome, " ".join(summary.split())[:600], text[-8000:], fatal=isinstance(error, FatalError)
+    )
 
 
 def says_out_of_memory(text: str) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from hpod.model.plugins import Problem, TrialView
-from hpod.search.encoding import Encoding
-from hpod.search.evidence import Evidence
-from hpod.search.gaussian_process import Array, GaussianProcess
+from hpod.search.gp.encoding import Encoding
+from hpod.search.gp.evidence import Evidence
+from hpod.search.gp.gaussian_process import Array, GaussianProcess
 
 _ANYWHERE = 64
 _NEARBY = 128

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from hpod.client.ignoring import Rules
-from hpod.client.written import Written
+from hpod.client.snapshot.ignoring import Rules
+from hpod.client.snapshot.own_files import OwnFiles
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import InputError
 from hpod.model.units import format_size
@@ -25,9 +25,9 @@ _CLUTTER = {
 _OWN_OUTPUT = "hpod's output"
 
 
-class Walk:
+class FileSelection:
     def __init__(
-        self, root: Path, links: Collection[str], own_folders: Collection[Path], written: Written
+        self, root: Path, links: Collection[str], own_folders: Collection[Path], written: OwnFiles
     ) -> None:
         self.files: dict[str, Path] = {}
         self.folders: dict[str, Path] = {}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hpod.client.mentions import Mentions
+from hpod.client.snapshot.mentions import Mentions
 from hpod.model.experiment import Checkout
 from hpod.runtime import git
 

@@ -14,7 +14,7 @@ _GAP_SHARE = 0.4
 _SWEPT_PER_S = 100  # a long queue is searched less often for the claims of the dead
 
 
-class Watch:
+class HeartbeatMonitor:
     def __init__(self, store: Store, experiment: str, lease_s: float) -> None:
         self._store = store
         self._experiment = experiment

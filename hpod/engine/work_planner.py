@@ -6,8 +6,8 @@ import heapq
 import math
 
 from hpod.engine import health
+from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.lifecycle import Lifecycle
-from hpod.engine.scheduling import Scheduling
 from hpod.engine.state import State
 from hpod.model import codec
 from hpod.model.messages import Checkpoint
@@ -20,11 +20,13 @@ _MOST_AHEAD = 2048
 _SHORT_TRIAL_S = 2.0
 
 
-class Planning:
-    def __init__(self, state: State, lifecycle: Lifecycle, scheduling: Scheduling, adaptive: bool) -> None:
+class WorkPlanner:
+    def __init__(
+        self, state: State, lifecycle: Lifecycle, scheduler: GuardedScheduler, adaptive: bool
+    ) -> None:
         self._state = state
         self._lifecycle = lifecycle
-        self._scheduling = scheduling
+        self._scheduler = scheduler
         self._adaptive = adaptive
         self._workers = 0
         self.count_workers()
@@ -68,7 +70,7 @@ class Planning:
     def move_paused(self) -> None:
         state = self._state
         while self.active and state.counts[TrialState.PAUSED] and self.room() > 0:
-            move = self._scheduling.on_free_worker(self._newcomers(), self._check)
+            move = self._scheduler.on_free_worker(self._newcomers(), self._check)
             if move is None:
                 return
             trial = state.touch(move.number)

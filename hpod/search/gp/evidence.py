@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpod.model.plugins import Problem, TrialView
-from hpod.search.encoding import Encoding
-from hpod.search.gaussian_process import Array
+from hpod.search.gp.encoding import Encoding
+from hpod.search.gp.gaussian_process import Array
 from hpod.search.history import Changes, fitting, has_score, is_bad
 
 _MOST_POINTS = 96

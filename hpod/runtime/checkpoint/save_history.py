@@ -12,9 +12,9 @@ from pathlib import Path
 
 from hpod.model import archive
 from hpod.model.progress import Progress
-from hpod.runtime import listing
-from hpod.runtime.listing import Listing
-from hpod.runtime.save_order import Span, Timeline
+from hpod.runtime.checkpoint import listing
+from hpod.runtime.checkpoint.listing import Listing
+from hpod.runtime.checkpoint.save_order import Span, Timeline
 
 _EVIDENCE = 40  # saves, after which the order is taken as known
 _MOST_STEPS = 500  # likewise
@@ -23,7 +23,7 @@ _AT_END = "at_end"
 
 
 @dataclass(eq=False)
-class Version:
+class FolderState:
     """The folder as it was after one save."""
 
     spans: dict[str, Span]  # by family, of the files that changed and look most like weights
@@ -35,47 +35,47 @@ class Version:
 
 @dataclass(frozen=True)
 class Addition:
-    """Files to take from a later version than the chosen one."""
+    """Files to take from a later state than the chosen one."""
 
-    version: Version
+    state: FolderState
     families: frozenset[str]
     folder: str = ""  # within the checkpoint
 
 
 @dataclass(frozen=True)
 class Choice:
-    version: Version
+    state: FolderState
     progress: Progress
     additions: tuple[Addition, ...] = ()
 
     def link_into(self, target: Path) -> None:
-        assert self.version.copy is not None
-        archive.copy_folder(self.version.copy, target, link_or_copy)
+        assert self.state.copy is not None
+        archive.copy_folder(self.state.copy, target, link_or_copy)
         for addition in self.additions:
-            version = addition.version
-            assert version.copy is not None
-            for name in self.version.files:
+            state = addition.state
+            assert state.copy is not None
+            for name in self.state.files:
                 if listing.family(name) in addition.families:
                     (target / name).unlink(missing_ok=True)
-            for name in version.files:
+            for name in state.files:
                 if listing.family(name) in addition.families:
                     path = target / addition.folder / name
                     with contextlib.suppress(FileNotFoundError, FileExistsError):  # a record may come and go
                         path.parent.mkdir(parents=True, exist_ok=True)
-                        link_or_copy(version.copy / name, path)
+                        link_or_copy(state.copy / name, path)
 
 
 class SaveHistory:
     def __init__(self, timeline: Timeline, progress: Progress) -> None:
         """`timeline` has the steps from before the code asked for the folder, up to `progress`."""
         self.timeline = timeline
-        self.kept: list[Version] = []  # oldest first; the last is what the folder holds now
+        self.kept: list[FolderState] = []  # oldest first; the last is what the folder holds now
         self._last = len(timeline.times) - 1  # the last step that counts
         self._best = max((index for index, each in enumerate(timeline.improved) if each), default=None)
         # By index, of the counted steps that a copy may belong to.
         self._progress = {self._last: progress.copy()} if timeline.times else {}
         self._result: Progress | None = None
-        self._evidence: list[Version] = []
+        self._evidence: list[FolderState] = []
         self._main: str | None = None  # the family that is saved most often
         self._order = (True, False)  # whether it saves before it reports, and whether that is clear
         self._is_over = False
@@ -100,18 +100,18 @@ class SaveHistory:
         """The score comes from the code's last word, and so goes with the folder as that leaves it."""
         self._result = progress.copy()
 
-    def add(self, version: Version) -> None:
-        self.kept.append(version)
+    def add(self, state: FolderState) -> None:
+        self.kept.append(state)
         # Side files must not use up the evidence before the first model is saved.
-        self._evidence = [each for each in self._evidence if each.likeness >= version.likeness]
+        self._evidence = [each for each in self._evidence if each.likeness >= state.likeness]
         if len(self._evidence) < _EVIDENCE and all(
-            each.likeness == version.likeness for each in self._evidence
+            each.likeness == state.likeness for each in self._evidence
         ):
-            self._evidence.append(version)
+            self._evidence.append(state)
         self._review()
 
     def close(self) -> None:
-        """The code has ended by itself, and its last version has been added."""
+        """The code has ended by itself, and its last state has been added."""
         self._is_over = True
         self._review()
 
@@ -126,7 +126,7 @@ class SaveHistory:
             return None
         index = min(choices, key=lambda each: (abs(each - best), each))
         chosen = choices[index]
-        return Choice(chosen.version, chosen.progress, tuple(self._additions(chosen.version, index)))
+        return Choice(chosen.state, chosen.progress, tuple(self._additions(chosen.state, index)))
 
     def latest(self, is_settled: bool) -> Choice | None:
         """Unless it `is_settled`, a program that saves after its report may have written only a part."""
@@ -136,7 +136,7 @@ class SaveHistory:
         return choices[max(whole)] if whole else None
 
     def wants_copy(self) -> bool:
-        """Whether the newest version is, or may turn out to be, the nearest to the best step."""
+        """Whether the newest state is, or may turn out to be, the nearest to the best step."""
         if self._best is None:
             return self._result is not None
         if self._result or self._is_over or self._last - self._best <= 1:
@@ -167,15 +167,15 @@ class SaveHistory:
         owner = self.timeline.owner
         return any(owner(each, saves_first) != owner(each, not saves_first) for each in spans[:-1])
 
-    def _additions(self, chosen: Version, index: int) -> Iterator[Addition]:
+    def _additions(self, chosen: FolderState, index: int) -> Iterator[Addition]:
         later = [each for each in self.kept[self.kept.index(chosen) + 1 :] if each.copy]
         known = set(map(listing.family, chosen.files))
         # Such as a `best.pt` that follows the report, where `last.pt` precedes it.
-        for version in later if self._order[0] else ():
-            spans = version.spans
+        for state in later if self._order[0] else ():
+            spans = state.spans
             owned = {each for each in spans if self.timeline.owner(spans[each], saves_first=False) == index}
             if late := frozenset(filter(self._follows_reports, owned - {self._main})):
-                yield Addition(version, late)
+                yield Addition(state, late)
                 known |= late
         if self._is_over and later and later[-1] is self.kept[-1]:
             new = frozenset(map(listing.family, later[-1].files)) - known
@@ -191,19 +191,19 @@ class SaveHistory:
     def _spans(self, family: str | None) -> list[Span]:
         return [each.spans[family] for each in self._evidence if family in each.spans]
 
-    def _span(self, version: Version) -> Span:
-        if self._main in version.spans:
-            return version.spans[self._main]
-        spans = version.spans.values()
+    def _span(self, state: FolderState) -> Span:
+        if self._main in state.spans:
+            return state.spans[self._main]
+        spans = state.spans.values()
         return Span(min(each.began for each in spans), max(each.ended for each in spans))
 
-    def _owner(self, version: Version) -> int:
-        return self.timeline.owner(self._span(version), self._order[0])
+    def _owner(self, state: FolderState) -> int:
+        return self.timeline.owner(self._span(state), self._order[0])
 
-    def _by_step(self, saves_first: bool) -> dict[int, Version]:
-        """Of the steps with a save. That may take several versions, of which only the last is whole."""
+    def _by_step(self, saves_first: bool) -> dict[int, FolderState]:
+        """Of the steps with a save. That may take several states, of which only the last is whole."""
         saves = self._saves(self.kept)
-        found: dict[int, Version] = {}
+        found: dict[int, FolderState] = {}
         for each in self.kept:
             index = self.timeline.owner(self._span(each), saves_first)
             if each in saves or (index in found and each.likeness < saves[0].likeness):
@@ -211,24 +211,24 @@ class SaveHistory:
         return found
 
     def _choices(self) -> dict[int, Choice]:
-        versions = self._by_step(self._order[0])
-        versions = {index: each for index, each in versions.items() if self.timeline.is_distinct(index)}
+        states = self._by_step(self._order[0])
+        states = {index: each for index, each in states.items() if self.timeline.is_distinct(index)}
         if self._is_over and self.kept and self._last + 1 == len(self.timeline.times):
             final = self.kept[-1]
             owner = self._owner(final)
-            if owner > self._last or final not in versions.values():
-                versions.setdefault(self._last, final)
+            if owner > self._last or final not in states.values():
+                states.setdefault(self._last, final)
         return {
             index: Choice(each, self._progress[index])
-            for index, each in versions.items()
+            for index, each in states.items()
             if each.copy and index in self._progress
         }
 
-    def _saves(self, versions: list[Version]) -> list[Version]:
+    def _saves(self, states: list[FolderState]) -> list[FolderState]:
         """Without those of side files alone, and of files that are written once, such as a vocabulary."""
         known = {*self._evidence, *self.kept}
         likeness = max((each.likeness for each in known), default=0)
-        weights = [each for each in versions if each.likeness == likeness]
+        weights = [each for each in states if each.likeness == likeness]
         counts = Counter(family for each in known for family in each.spans)
         recurring = [each for each in weights if any(counts[family] > 1 for family in each.spans)]
         return recurring or weights[-1:]
@@ -246,7 +246,7 @@ class SaveHistory:
         """Let go of what cannot be needed in either order."""
         needed = {*self.kept[-1:], *[each for each in self.kept if each.copy][-2:]}
         saves = self._saves(self.kept)
-        grounds: set[Version] = set()
+        grounds: set[FolderState] = set()
         indexes = set(range(self._last - _RECENT, self._last + 1))
         for saves_first in (True, False):
             owners = self._by_step(saves_first)
@@ -258,7 +258,7 @@ class SaveHistory:
                 needed.update(owners[index] for index in (earlier, later) if index is not None)
             indexes.update(owners)
             steps = {index for index, each in owners.items() if each in needed}
-            # A step's last version counts only by virtue of the model that was saved in an earlier one.
+            # A step's last state counts only by virtue of the model that was saved in an earlier one.
             grounds |= {each for each in saves if self.timeline.owner(self._span(each), saves_first) in steps}
         for each in self.kept:
             if each not in needed:

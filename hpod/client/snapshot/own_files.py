@@ -18,7 +18,7 @@ def _stamp(status: os.stat_result) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
-class Written:
+class OwnFiles:
     """Losing the record is harmless, so no failure to read or write it is reported."""
 
     def __init__(self, home: Home) -> None:

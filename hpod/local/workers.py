@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hpod.worker.options import WorkerOptions
 
 
-class Crew:
+class LocalWorkers:
     def __init__(self) -> None:
         """The supervisor starts at once, so that its imports overlap the caller's."""
         self._worker = AttachedWorker()

@@ -12,7 +12,8 @@ from typing import Any
 
 from hpod.model import archive
 from hpod.model.errors import HpodError, InputError
-from hpod.runtime import adapters, listing, portable, randomness
+from hpod.runtime import adapters, randomness
+from hpod.runtime.checkpoint import listing, portable
 from hpod.runtime.job import Folders, Job
 
 FORMAT_VERSION = 1

@@ -9,12 +9,12 @@ import threading
 import time
 from pathlib import Path
 
-from hpod.runtime import listing
+from hpod.runtime.checkpoint import listing
+from hpod.runtime.checkpoint.listing import Listing
+from hpod.runtime.checkpoint.save_history import FolderState, SaveHistory, link_or_copy
+from hpod.runtime.checkpoint.save_order import Span
+from hpod.runtime.checkpoint.state import State, restored_listing
 from hpod.runtime.job import Folders
-from hpod.runtime.listing import Listing
-from hpod.runtime.save_history import SaveHistory, Version, link_or_copy
-from hpod.runtime.save_order import Span
-from hpod.runtime.state import State, restored_listing
 
 _NEVER = 1 << 62
 _TICK_S = 0.02
@@ -127,7 +127,7 @@ class CheckpointFolder:
             span = spans.get(listing.family(name), Span(self._changing_since or now, written))
             spans[listing.family(name)] = Span(min(span.began, written), max(span.ended, written))
         families = frozenset(listing.family(name) for name in changed if not listing.is_record(name))
-        self.history.add(Version(spans, likeness, families, self._seen))
+        self.history.add(FolderState(spans, likeness, families, self._seen))
         self._settled = self._seen
         self._looked = now
         self._changing_since = None

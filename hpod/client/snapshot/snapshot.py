@@ -11,11 +11,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from hpod.client import import_paths, surroundings
-from hpod.client.mentions import Mentions, is_document
 from hpod.client.pickling import SET_UP, Pickles
-from hpod.client.walking import Walk
-from hpod.client.written import Written
+from hpod.client.snapshot import import_paths, surroundings
+from hpod.client.snapshot.file_selection import FileSelection
+from hpod.client.snapshot.mentions import Mentions, is_document
+from hpod.client.snapshot.own_files import OwnFiles
 from hpod.model import archive
 from hpod.model.errors import InputError
 from hpod.model.experiment import PICKLED, PYTHON, Checkout, Code
@@ -155,7 +155,7 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     wanted = [
         str(PurePosixPath(each)) for each in (_DEFAULT_LINKS if settings.link is None else settings.link)
     ]
-    walk = Walk(folder, wanted, [each.resolve() for each in own], Written(home))
+    walk = FileSelection(folder, wanted, [each.resolve() for each in own], OwnFiles(home))
     links = _links(walk, folder, wanted, explicit=settings.link is not None)
     files = {name: path for name, path in walk.files.items() if not _within(name, links)}
     _check_entry(settings, files, walk.left_out, links)
@@ -199,7 +199,7 @@ def _within(name: str, folders: Iterable[str]) -> bool:
     return any(name == each or name.startswith(f"{each}/") for each in folders)
 
 
-def _links(walk: Walk, folder: Path, wanted: list[str], explicit: bool) -> tuple[str, ...]:
+def _links(walk: FileSelection, folder: Path, wanted: list[str], explicit: bool) -> tuple[str, ...]:
     def is_linked(name: str) -> bool:
         if not (folder / name).exists():
             return explicit

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hpod.client.reading import BrokerSource
 from hpod.model.errors import HpodWarning, InputError, did_you_mean
-from hpod.model.experiment import Precedent
+from hpod.model.experiment import EarlierTrial
 from hpod.model.states import TrialState
 from hpod.results.source import Source
 from hpod.spec.settings import Settings
@@ -18,7 +18,7 @@ _MOST = 10_000  # they are stored in the revision, whose size is limited
 _TELLING = (TrialState.COMPLETED, TrialState.STOPPED, TrialState.FAILED)
 
 
-def gather(store: Store, settings: Settings, base: Path) -> tuple[Precedent, ...]:
+def earlier_trials(store: Store, settings: Settings, base: Path) -> tuple[EarlierTrial, ...]:
     found = [each for name in settings.warm_start for each in _of(_source(store, name, base), name, settings)]
     objective = settings.objectives[0]
     if len(found) > _MOST:
@@ -38,7 +38,7 @@ def _source(store: Store, name: str, base: Path) -> Source:
     raise InputError(f"warm_start: there is no experiment named {name}, and no folder {folder}.{advice}")
 
 
-def _of(source: Source, name: str, settings: Settings) -> list[Precedent]:
+def _of(source: Source, name: str, settings: Settings) -> list[EarlierTrial]:
     theirs = source.overview().objectives
     for objective in settings.objectives:
         if objective not in theirs:
@@ -50,7 +50,9 @@ def _of(source: Source, name: str, settings: Settings) -> list[Precedent]:
                 f"It was to {' and '.join(goals[1:])}."
             )
     found = [
-        Precedent(each.params, each.progress.scores if each.feasible else {}, each.state, each.progress.step)
+        EarlierTrial(
+            each.params, each.progress.scores if each.feasible else {}, each.state, each.progress.step
+        )
         for each in source.trials()
         if each.state in _TELLING and not each.discarded
     ]

@@ -20,7 +20,7 @@ def fault_of(name: str, error: BaseException) -> PluginFault:
     return PluginFault(name, summary[:500], "".join(traceback.format_exception(error))[-8000:])
 
 
-class Scheduling:
+class GuardedScheduler:
     def __init__(self, name: str, make: Callable[[], Scheduler]) -> None:
         self.name = f"scheduler {name}"
         self.fault: PluginFault | None = None

@@ -1,0 +1,1 @@
+"""The code snapshot that an experiment takes to its workers."""
