@@ -1,22 +1,24 @@
-"""msgpack bodies. Dataclasses travel as maps, so a later version can add a field that has a default."""
+"""msgpack bodies. Dataclasses travel as maps, so a later version can add a field that has a default.
+
+The bytes are the msgpack library's: msgspec's encoder cannot tell a tuple from a list, and refuses huge
+integers and the lone surrogates of odd file names.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import enum
 import functools
 import operator
-import types
 import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgpack
+import msgspec
 
 from hpod.model.kinds import KINDS, KINDS_BY_NAME, SCALARS
 
 T = TypeVar("T")
-_Reader = Callable[[Any], Any]
 _BIG_INTEGER = 1
 _KIND = 2
 # The fields of records that hold users' choices and constants. Elsewhere a tuple travels as a list.
@@ -128,57 +130,6 @@ def decode(kind: type[T], data: bytes) -> T:
 def structure(kind: type[T], value: object) -> T:
     """Build a dataclass from unpacked data, checking each field's type."""
     try:
-        return typing.cast(T, _reader(typing.cast(Any, kind))(value))
+        return msgspec.convert(value, kind, builtin_types=(bytes,))
     except (TypeError, ValueError) as error:
         raise MalformedError(f"not a {kind.__name__}: {error}") from None
-
-
-def _checked(*kinds: type) -> _Reader:
-    def read(value: Any) -> Any:
-        if not isinstance(value, kinds):
-            raise TypeError(f"expected {kinds[0].__name__}, got {type(value).__name__}")
-        return value
-
-    return read
-
-
-@functools.cache
-def _reader(kind: Any) -> _Reader:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
-        return lambda value: value
-    if origin in (types.UnionType, typing.Union):
-        present = _reader(next(each for each in arguments if each is not type(None)))
-        return lambda value: None if value is None else present(value)
-    if origin in (list, tuple):
-        item, sequence = _reader(arguments[0]), _checked(list)
-        return lambda value: origin(map(item, sequence(value)))
-    if origin is dict:
-        key, item, mapping = _reader(arguments[0]), _reader(arguments[1]), _checked(dict)
-        return lambda value: {key(name): item(each) for name, each in mapping(value).items()}
-    if dataclasses.is_dataclass(kind):
-        return _dataclass_reader(kind)
-    if issubclass(kind, enum.Enum):
-        return typing.cast(_Reader, kind)
-    return _checked(float, int) if kind is float else _checked(kind)
-
-
-def _taken_as_is(hint: Any) -> frozenset[type]:
-    members = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else [hint]
-    return frozenset({bool, int, float, str, bytes, type(None)}.intersection(members))
-
-
-def _dataclass_reader(kind: Any) -> _Reader:
-    hints = typing.get_type_hints(kind)
-    # Most fields are plain values, and a call for each slows a driver that loads its trials.
-    fields = {name: (_taken_as_is(hint), _reader(hint)) for name, hint in hints.items()}
-    mapping = _checked(dict)
-
-    def read(value: Any) -> Any:
-        arguments = {}
-        for name, each in mapping(value).items():
-            if field := fields.get(name):
-                arguments[name] = each if type(each) in field[0] else field[1](each)
-        return kind(**arguments)
-
-    return read
