@@ -20,66 +20,68 @@ from typing import IO, Any
 from hpod.model import archive
 from hpod.model.errors import HpodError, import_extra
 from hpod.model.messages import Blob
+from hpod.store.chunks import Chunks
 from hpod.store.connection import Connection
-from hpod.store.keys import key, under
+from hpod.store.keys import under
 from hpod.store.leases import CURRENT
+from hpod.store.transfer import Transfer
 
 #: The prefix of the leases in `meta` with which backups put off deletions.
 HOLD = "backup"
 _CONDEMNED = {"condemned": True}
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 4 << 20  # part of the stored format: readers count the chunks by it
 
 
 class Bucket:
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
-        self._files, self._chunks = f"{name}.files", f"{name}.chunks"
+        self._files = f"{name}.files"
+        self._chunks = f"{name}.chunks"
+        self._link = Chunks(connection, self._chunks)
 
-    def put(self, blob_id: str, pieces: Iterable[bytes], to: str | None = None) -> Blob:
+    def put(
+        self, blob_id: str, pieces: Iterable[bytes], to: str | None = None, transfer: Transfer | None = None
+    ) -> Blob:
         """Store under an id that is never used for other content. `to` is a folder or URL to use instead."""
-        digest, size = hashlib.sha256(), 0
+        transfer = transfer or Transfer()
+        digest = hashlib.sha256()
+        size = 0
         url = f"{to.rstrip('/')}/{blob_id.replace(':', '-')}.tar" if to else None
         now = datetime.datetime.now(datetime.timezone.utc)
         entry = {"_id": blob_id, "uploadDate": now, "chunkSize": _CHUNK_BYTES, "metadata": {"url": url}}
         if url:  # first, so that a sweep finds the file even if this process dies while writing it
-            self._connection.insert(self._files, [entry])
+            transfer.step(lambda: self._connection.insert(self._files, [entry]))
         with _outside(url) if url else contextlib.nullcontext() as file:
             for number, chunk in enumerate(_rechunked(pieces)):
                 digest.update(chunk)
                 size += len(chunk)
                 if file:
-                    file.write(chunk)
+                    _write_outside(file, chunk, transfer)
                 else:
-                    document = {"_id": key(blob_id, number), "files_id": blob_id, "n": number, "data": chunk}
-                    self._connection.insert(self._chunks, [document])
+                    self._link.put(blob_id, number, chunk, transfer)
         if not url:
-            self._connection.insert(self._files, [entry | {"length": size}])
+            transfer.step(lambda: self._connection.insert(self._files, [entry | {"length": size}]))
         return Blob(blob_id, size, digest.hexdigest(), url)
 
-    def pieces(self, blob: Blob) -> Iterator[bytes]:
+    def pieces(self, blob: Blob, transfer: Transfer | None = None) -> Iterator[bytes]:
         """Raises after the last piece if the content is not what was stored."""
+        transfer = transfer or Transfer()
         digest = hashlib.sha256()
-        for piece in _read_outside(blob.url) if blob.url else self._read(blob):
+        for piece in _read_outside(blob.url, transfer) if blob.url else self._read(blob, transfer):
             digest.update(piece)
             yield piece
         if digest.hexdigest() != blob.sha256:
             raise HpodError(f"The stored archive {blob.url or blob.id} is damaged: its checksum differs.")
 
-    def _read(self, blob: Blob) -> Iterator[bytes]:
-        for number in range(-(-blob.size // _CHUNK_BYTES)):
-            yield self._chunk(key(blob.id, number))
+    def _read(self, blob: Blob, transfer: Transfer) -> Iterator[bytes]:
+        for number, start in enumerate(range(0, blob.size, _CHUNK_BYTES)):
+            yield self._link.get(blob.id, number, min(_CHUNK_BYTES, blob.size - start), transfer)
 
-    def _chunk(self, chunk_id: str) -> bytes:
-        chunk = self._connection.read(lambda db: db[self._chunks].find_one({"_id": chunk_id}))
-        if chunk is None:
-            raise HpodError(f"The broker no longer holds {chunk_id}.")
-        return bytes(chunk["data"])
-
-    def extract(self, blob: Blob, folder: Path) -> None:
+    def extract(self, blob: Blob, folder: Path, transfer: Transfer | None = None) -> None:
         """Unpack into a new folder, which appears only when whole and checked."""
         draft = folder.with_name(f"{folder.name}.{os.getpid()}.part")
         try:
-            pieces = self.pieces(blob)
+            pieces = self.pieces(blob, transfer)
             archive.extract(io.BufferedReader(_Stream(pieces)), draft)
             for _ in pieces:  # the checksum is compared after the last piece
                 pass
@@ -113,6 +115,8 @@ class Bucket:
         entry = self._connection.read(lambda db: db[self._files].find_one({"_id": blob_id}))
         if entry and (url := entry["metadata"]["url"]):
             _delete_outside(url, blob_id)
+        if entry is None:
+            self._link.discard_slices(blob_id)
         self._connection.write(lambda db: db[self._chunks].delete_many(under(blob_id)))
         self._connection.write(lambda db: db[self._files].delete_one({"_id": blob_id}))
 
@@ -121,7 +125,8 @@ class Bucket:
         query, only_id = under(experiment), {"_id": 1}
         chunks = self._connection.read(lambda db: list(db[self._chunks].find(query, only_id)))
         files = self._connection.read(lambda db: list(db[self._files].find(query, only_id)))
-        return {each["_id"].rpartition(":")[0] for each in chunks} | {each["_id"] for each in files}
+        begun = {each["_id"].rpartition(":")[0] for each in chunks} | self._link.unfinished(experiment)
+        return begun | {each["_id"] for each in files}
 
 
 def _rechunked(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -189,9 +194,17 @@ def _outside(url: str) -> Iterator[IO[bytes]]:
         raise
 
 
-def _read_outside(url: str) -> Iterator[bytes]:
+def _write_outside(file: IO[bytes], chunk: bytes, transfer: Transfer) -> None:
+    transfer.check()
+    file.write(chunk)
+    transfer.moved += len(chunk)
+
+
+def _read_outside(url: str, transfer: Transfer) -> Iterator[bytes]:
     with _naming(url, "read"), _open(url, "rb") as file:
         while piece := file.read(_CHUNK_BYTES):
+            transfer.check()
+            transfer.moved += len(piece)
             yield piece
 
 

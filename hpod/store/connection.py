@@ -18,6 +18,7 @@ from pymongo.database import Database
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, InputError
 from hpod.store.address import Address
 from hpod.store.home import Locate
+from hpod.store.pace import LEAST_BYTES, Pace, echo_s
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -29,6 +30,8 @@ _REFUSED = {13, 18}  # Unauthorized, AuthenticationFailed
 # Shutdowns, elections, killed cursors and write concerns that timed out: the server or its successor
 # will answer again.
 _PASSING = {6, 7, 43, 50, 64, 89, 91, 175, 189, 237, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436}
+_LARGEST_BYTES = 16 << 20  # of a document, and of a reply
+_OVERHEAD_BYTES = 200  # what a document takes beside its binary fields
 
 
 def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Document]:
@@ -77,6 +80,9 @@ class Connection:
     def __init__(self, locate: Locate, patience_s: float = 5, timeout_s: float = 10) -> None:
         self.patience_s = patience_s
         self.last_failure = -float("inf")  # on the monotonic clock
+        self.up = Pace()
+        self.down = Pace()
+        self._longer_s: dict[str, float] = {}  # timeouts for the kinds of operation that a slow link cut off
         self._locate = locate
         self._timeout_s = timeout_s
         self._lock = threading.Lock()
@@ -93,8 +99,16 @@ class Connection:
 
     def insert(self, collection: str, documents: Sequence[Document]) -> None:
         """Insert, in order, those whose `_id` is not there yet."""
-        if documents:
-            self.write(lambda db: _insert_missing(db, collection, documents))
+        done = 0
+
+        def insert_some(db: Db) -> int:
+            count, size = _leading(documents[done:], self.up.size)
+            with self.up.moving(size):
+                _insert_missing(db, collection, documents[done : done + count])
+            return count
+
+        while done < len(documents):
+            done += self.write(insert_some)
 
     def close(self) -> None:
         self._closed.set()
@@ -109,16 +123,51 @@ class Connection:
         return self._closed.is_set()
 
     def _call(self, operation: Callable[[Db], T], retry: bool) -> T:
-        deadline, pause_s, failed = time.monotonic() + self.patience_s, 0.02, False
+        deadline = time.monotonic() + self.patience_s
+        pause_s = 0.02
+        failed = False
         while True:
             try:
                 with self._translated():
-                    return operation(self._database(relocate=failed or not retry))
+                    return self._try(operation, self._database(relocate=failed or not retry), retry)
             except BrokerAwayError:
                 self.last_failure, failed = time.monotonic(), True
                 if not retry or self.last_failure >= deadline or self._closed.wait(pause_s):
                     raise
                 pause_s = min(pause_s * 2, 0.5)
+
+    def _try(self, operation: Callable[[Db], T], db: Db, retry: bool) -> T:
+        """What a slow link cut off, and cannot be made smaller, is given the time that the link needs."""
+        kind = getattr(operation, "__qualname__", "")
+        if longer_s := self._longer_s.pop(kind, None):
+            return self._try_longer(operation, db, kind, longer_s)
+        try:
+            return operation(db)
+        except errors.NetworkTimeout:
+            if (longer_s := self._time_for_largest(db)) <= self._timeout_s:
+                raise
+            if not retry:
+                self._longer_s[kind] = longer_s
+                raise
+        return self._try_longer(operation, db, kind, longer_s)
+
+    def _try_longer(self, operation: Callable[[Db], T], db: Db, kind: str, longer_s: float) -> T:
+        db.command("ping")  # the longer time is for a slow link, and not for a broker that has gone since
+        began = time.monotonic()
+        with pymongo.timeout(self._timeout_s + longer_s):
+            result = operation(db)
+        if time.monotonic() - began > self._timeout_s / 2:
+            self._longer_s[kind] = longer_s
+        return result
+
+    def _time_for_largest(self, db: Db) -> float:
+        """0 if the broker does not answer at all."""
+        try:
+            with pymongo.timeout(self._timeout_s / 2):
+                db.command("ping")  # so that making a connection is not timed
+            return echo_s(db, 2 * LEAST_BYTES) * _LARGEST_BYTES / LEAST_BYTES
+        except errors.PyMongoError:
+            return 0
 
     def _database(self, relocate: bool) -> Db:
         with self._lock:
@@ -155,8 +204,7 @@ def _explain(error: errors.PyMongoError, address: Address | None) -> HpodError:
                 f"The broker at {address} refused {what}. An invite may have been revoked, or be for "
                 "another role; `hpod broker invite` makes a new one."
             )
-        unconfirmed = isinstance(error, errors.BulkWriteError) and not error.details["writeErrors"]
-        if error.code not in _PASSING and not unconfirmed and not _passing_bulk_error(error):
+        if not is_passing(error):
             return HpodError(f"MongoDB at {address} refused an operation: {text[:500]}")
     hung_up = "connection closed" in text or "Connection reset" in text
     plain = address is not None and not address.authority and not address.uri
@@ -167,10 +215,22 @@ def _explain(error: errors.PyMongoError, address: Address | None) -> HpodError:
     )
 
 
-def _passing_bulk_error(error: errors.OperationFailure) -> bool:
-    return isinstance(error, errors.BulkWriteError) and all(
-        each["code"] in _PASSING or each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"]
-    )
+def is_passing(error: errors.OperationFailure) -> bool:
+    if isinstance(error, errors.BulkWriteError):
+        codes = {each["code"] for each in error.details["writeErrors"]}
+        return codes <= _PASSING | {DUPLICATE_KEY}
+    return error.code in _PASSING
+
+
+def _leading(documents: Sequence[Document], most_bytes: int) -> tuple[int, int]:
+    """How many of the first documents fit, which is at least one, and their size."""
+    total = 0
+    for count, document in enumerate(documents):
+        size = _OVERHEAD_BYTES + sum(len(each) for each in document.values() if type(each) is bytes)
+        if count and total + size > most_bytes:
+            return count, total
+        total += size
+    return len(documents), total
 
 
 def _insert_missing(db: Db, collection: str, documents: Sequence[Document]) -> None:
