@@ -9,7 +9,7 @@ import hpod
 from hpod.client.project import prepare
 from hpod.model.experiment import Code, Revision
 from hpod.model.messages import Blob
-from hpod.worker.served import Version
+from hpod.worker.local_revision import LocalRevision
 from tests.job import Job
 
 
@@ -95,7 +95,10 @@ def test_a_file_runs_with_its_keys_and_the_workers_options_as_keywords(box):
 def test_a_worker_of_another_python_refuses_a_pickled_function(project):
     found = prepare(lambda config: 1, keywords={"minimize": "loss", "code": project.folder})
     code = Code(Blob("none", 0, ""), "digest", str(project.folder), python="3.4")
-    assert "pickled by Python 3.4" in Version(Revision(0, found.settings.to_dict(), 0, code), {}).why_unfit()
+    assert (
+        "pickled by Python 3.4"
+        in LocalRevision(Revision(0, found.settings.to_dict(), 0, code), {}).why_unfit()
+    )
 
 
 @pytest.mark.slow

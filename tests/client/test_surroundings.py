@@ -13,7 +13,7 @@ from hpod.model.messages import Blob
 from hpod.model.progress import Scoring
 from hpod.runtime import workspace
 from hpod.runtime.job import Job as RuntimeJob
-from hpod.worker.served import Version
+from hpod.worker.local_revision import LocalRevision
 from tests.job import Job
 
 
@@ -33,9 +33,9 @@ def sent(project):
     return set(prepare(project.file).snapshot.entries) - {"train.py", "experiment.yaml", ".gitignore"}
 
 
-def version(project, environ, **keys):
+def local_revision(project, environ, **keys):
     found = prepare(project.file, keywords=keys)
-    return Version(
+    return LocalRevision(
         Revision(0, found.settings.to_dict(), 0, found.snapshot.describe(Blob("", 0, ""))), environ
     )
 
@@ -200,7 +200,7 @@ def test_errors_that_come_from_the_copy_say_so():
 
 def test_a_trial_does_not_inherit_its_workers_rank(project):
     ranks = dict.fromkeys(["RANK", "WORLD_SIZE", "SLURM_PROCID", "SLURM_NTASKS", "OMPI_COMM_WORLD_RANK"], "2")
-    found = version(project, ranks | {"SLURM_JOB_ID": "7"}, env={"SHARD": "${RANK}"})
+    found = local_revision(project, ranks | {"SLURM_JOB_ID": "7"}, env={"SHARD": "${RANK}"})
     env = dict(found.recipe(1).env)
     assert not ranks.keys() & env.keys()
     assert (env["SLURM_JOB_ID"], env["SHARD"]) == ("7", "2")
@@ -208,7 +208,7 @@ def test_a_trial_does_not_inherit_its_workers_rank(project):
 
 def test_a_worker_fills_in_its_variables_in_constants(project):
     config = {"data": {"paths": ["${DATA}/a"]}, "hydra": "${data}", "unset": "${OTHER}"}
-    found = version(project, {"DATA": "/mnt/{1}", "data": "no"}, config=config)
+    found = local_revision(project, {"DATA": "/mnt/{1}", "data": "no"}, config=config)
     assert found.constants == config | {"data": {"paths": ["/mnt/{1}/a"]}}
     assert found.variables.words(("${DATA}/a", "${x}", "${{DATA}}")) == ("/mnt/{{1}}/a", "${x}", "${{DATA}}")
 
