@@ -10,7 +10,7 @@ from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, 
 from hpod.model.names import flatten
 from hpod.model.plugins import Result
 from hpod.model.progress import Progress, finite
-from hpod.model.states import Outcome, TrialState
+from hpod.model.states import Outcome, TrialEvent, TrialState
 from hpod.model.trial import Attempt, Fate, Trial
 
 _HALTED = (Outcome.STOPPED, Outcome.PAUSED, Outcome.CANCELLED)
@@ -86,7 +86,7 @@ class Attempts:
         # What an earlier attempt reported after this checkpoint is about to be reported again.
         trial.progress = trial.work.progress.copy()
         attempt.from_step, attempt.from_report = trial.progress.step, trial.progress.reports
-        trial.move(TrialState.RUNNING)
+        trial.move(TrialEvent.START)
         self._state.emit("start", trial.number, restored=trial.work.checkpoint is not None)
         return attempt
 

@@ -8,10 +8,11 @@ from collections.abc import Collection
 from hpod.engine import seeds
 from hpod.engine.inputs import PluginFault
 from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.phases import ExperimentEvent, Phase, Stage
 from hpod.engine.state import State
 from hpod.model.messages import Halt, Request
 from hpod.model.progress import Progress
-from hpod.model.states import ExperimentState, TrialState
+from hpod.model.states import TrialEvent, TrialState
 from hpod.model.trial import Fate, Trial
 from hpod.model.units import count, format_duration
 
@@ -22,19 +23,20 @@ class Control:
     def __init__(self, state: State, lifecycle: Lifecycle) -> None:
         self._state = state
         self._standing = state.standing
+        self._machine = state.machine
         self._lifecycle = lifecycle
 
     def handle(self, request: Request) -> bool:
         """False for an action that this version does not know."""
         numbers = [each for each in request.trials if 0 <= each < len(self._state.trials)]
         if request.action == "pause":
-            self.pause(request.reason or "paused by a user")
+            self.move(ExperimentEvent.PAUSE, request.reason or "paused by a user")
         elif request.action == "resume":
-            self.resume()
+            self.move(ExperimentEvent.RESUME)
         elif request.action == "cancel":
-            self.conclude(ExperimentState.CANCELLED, request.reason or "cancelled by a user")
+            self.move(ExperimentEvent.CANCEL, request.reason or "cancelled by a user")
         elif request.action == "finish":
-            if not self._standing.state.ended:
+            if not self._machine.phase.is_over:
                 self.end_search(request.reason)
         elif request.action == "update":
             self._update(request)
@@ -50,47 +52,38 @@ class Control:
         self._state.reindex()
         return True
 
-    def pause(self, reason: str, detail: str = "") -> None:
-        standing = self._standing
-        if standing.state is ExperimentState.RUNNING and standing.ending is None:
-            standing.state, standing.reason, standing.detail = ExperimentState.PAUSED, reason, detail
+    def move(self, event: ExperimentEvent, reason: str = "", detail: str = "") -> None:
+        """Change the phase, and bring the trials into line with the new one."""
+        if not self._machine.move_phase(event, reason, detail):
+            return
+        phase = self._machine.phase
+        if phase is Phase.RUNNING:
+            self._resume_all()
+        elif phase.is_paused:
             self._halt_all(Fate(TrialState.PAUSED, "the experiment is paused"), Halt.PAUSE)
+        elif phase.is_ending:
+            self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL)
 
     def pause_for(self, fault: PluginFault) -> None:
         advice = "Mend it and run `hpod update`, or try again with `hpod resume`."
-        reason = f"the {fault.name} raised {fault.summary}. {advice}"
-        self.pause(reason, fault.traceback)
-        standing = self._standing
-        if standing.state is ExperimentState.PAUSED and not standing.detail:  # a user had paused it
-            standing.reason = reason
-            standing.detail = fault.traceback
+        reason = f"the {fault.name} {fault.verb} {fault.summary}. {advice}"
+        self.move(ExperimentEvent.FAULT, reason, fault.traceback or fault.summary)
 
-    def resume(self) -> None:
-        state, standing = self._state, self._standing
-        if standing.state is not ExperimentState.PAUSED:
-            return
-        standing.state, standing.reason, standing.detail = ExperimentState.RUNNING, "", ""
+    def _resume_all(self) -> None:
+        state = self._state
+        state.reindex()
         for number in sorted(state.unfinished):
-            if state.trials[number].state is TrialState.PAUSED and not state.trials[number].parked:
-                state.touch(number).move(TrialState.QUEUED)
-
-    def _reopen(self) -> None:
-        standing = self._standing
-        if standing.state.ended or standing.ending:
-            standing.state, standing.reason, standing.detail = ExperimentState.RUNNING, "", ""
-            standing.ending = standing.closing = None
+            if state.trials[number].can(TrialEvent.RESUME) and not state.trials[number].parked:
+                state.touch(number).move(TrialEvent.RESUME)
 
     def _update(self, request: Request) -> None:
         """The driver has already built this engine from the new revision."""
-        state, standing = self._state, self._standing
-        if request.revision is None or request.revision <= standing.revision:
+        state = self._state
+        if request.revision is None or request.revision <= self._standing.revision:
             return
-        standing.revision, standing.search_over = request.revision, ""
-        standing.spent = standing.confirming = standing.was_cancelled = False
-        if standing.detail:
-            self.resume()
-        if standing.state is ExperimentState.COMPLETED or standing.ending is ExperimentState.COMPLETED:
-            self._reopen()
+        self._standing.revision = request.revision
+        self._machine.move_stage(ExperimentEvent.UPDATE)
+        self.move(ExperimentEvent.UPDATE)
         for number in sorted(state.open):
             if state.trials[number].state is TrialState.QUEUED:
                 self._lifecycle.withdraw(state.touch(number))
@@ -98,14 +91,13 @@ class Control:
     def _retry(self, numbers: list[int]) -> None:
         state = self._state
         for number in numbers:
-            if not state.trials[number].state.ended:
+            if not state.trials[number].can(TrialEvent.RETRY):
                 continue
-            if ExperimentState.CANCELLED in (self._standing.state, self._standing.ending):
-                self._standing.search_over = self._standing.search_over or "the search was cancelled"
-                self._standing.was_cancelled = True
-            self._reopen()
+            if self._machine.phase in (Phase.CANCELLING, Phase.CANCELLED):
+                self._machine.move_stage(ExperimentEvent.UNCANCEL)
+            self.move(ExperimentEvent.RETRY)
             trial = state.touch(number)
-            trial.move(TrialState.QUEUED, "a user asked for a retry")
+            trial.move(TrialEvent.RETRY, "a user asked for a retry")
             trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
             trial.best = trial.outputs = None
             trial.losses_in_a_row = 0
@@ -113,18 +105,18 @@ class Control:
             for attempt in trial.attempts:
                 attempt.charged = False
             seeds.summarise(state, trial.point, trial.confirming)
-            if self._standing.state is ExperimentState.PAUSED:
-                trial.move(TrialState.PAUSED, "the experiment is paused")
+            if self._machine.phase.is_paused:
+                trial.move(TrialEvent.PAUSE, "the experiment is paused")
 
     def check_budgets(self) -> None:
         state, standing, settings = self._state, self._standing, self._state.settings
-        if standing.state is not ExperimentState.RUNNING or standing.ending or standing.confirming:
+        if self._machine.phase is not Phase.RUNNING or self._machine.stage is Stage.CONFIRMING:
             return
         if state.fatal:
-            self.conclude(ExperimentState.FAILED, f"trial {state.fatal.number}: {state.fatal.reason}")
+            self.move(ExperimentEvent.FAIL, f"trial {state.fatal.number}: {state.fatal.reason}")
         elif self._first_trials_failed():
             self._fail(f"the first {_FIRST_TRIALS} trials all failed")
-        elif standing.spent:
+        elif not self._machine.stage.heeds_budgets:
             return
         elif self._reached_target():
             assert standing.best is not None
@@ -158,7 +150,7 @@ class Control:
         return not is_working and not any(each.retried for each in others)
 
     def end_search(self, reason: str, spare: int | None = None) -> None:
-        self._standing.search_over, self._standing.spent = reason, True
+        self._machine.move_stage(ExperimentEvent.SPEND, reason)
         self._state.reindex()
         closing = [each for each in self._state.open if self._is_closing(self._state.trials[each])]
         self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, {spare, *closing})
@@ -168,42 +160,35 @@ class Control:
         max_steps = self._state.settings.max_steps
         return max_steps is not None and trial.progress.step >= max_steps and not self._state.has_folds
 
-    def conclude(self, outcome: ExperimentState, reason: str, detail: str = "") -> None:
-        standing = self._standing
-        if not standing.state.ended and standing.ending is None:
-            standing.state = ExperimentState.RUNNING
-            standing.ending, standing.reason, standing.detail = outcome, reason, detail
-            self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL)
-
     def complete(self) -> None:
         """Every trial has ended, and no more will come."""
         state = self._state
         failed = state.counts[TrialState.FAILED]
-        if self._standing.was_cancelled:
-            self.conclude(ExperimentState.CANCELLED, "cancelled by a user, who then retried some trials")
+        if self._machine.stage.was_cancelled:
+            self.move(ExperimentEvent.CANCEL, "cancelled by a user, who then retried some trials")
         elif failed and failed == len(state.trials):
             self._fail("the only trial failed" if failed == 1 else f"all {failed} trials failed")
         else:
             confirmation = seeds.confirmation(state)
             reason = self._standing.search_over + (f". {confirmation}" if confirmation else "")
-            self.conclude(ExperimentState.COMPLETED, reason)
+            self.move(ExperimentEvent.COMPLETE, reason)
 
     def _fail(self, what: str) -> None:
         failed: list[Trial] = [each for each in self._state.trials if each.state is TrialState.FAILED]
         cause = Counter(each.reason for each in failed).most_common(1)[0][0]
         attempt = next(each for each in failed if each.reason == cause).attempts[-1]
-        self.conclude(ExperimentState.FAILED, f"{what}: {cause}", attempt.traceback or attempt.stderr)
+        self.move(ExperimentEvent.FAIL, f"{what}: {cause}", attempt.traceback or attempt.stderr)
 
     def settle(self, followed: int) -> None:
         """Take the final state once the last attempt has ended and the plug-ins have heard of it."""
         state, standing = self._state, self._standing
-        if standing.ending is None or state.open:
+        if not self._machine.phase.is_ending or state.open:
             return
         if state.records_events and standing.closing is None:
             standing.closing = state.round.number
             state.emit("experiment_end")
         if standing.closing is None or followed >= standing.closing:
-            standing.state, standing.ending, standing.closing = standing.ending, None, None
+            self.move(ExperimentEvent.SETTLE, standing.reason, standing.detail)
 
     def _halt_all(self, fate: Fate, halt: Halt, spare: Collection[int | None] = ()) -> None:
         state = self._state

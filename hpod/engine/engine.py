@@ -11,13 +11,14 @@ from hpod.engine.control import Control
 from hpod.engine.guarded_scheduler import GuardedScheduler, fault_of
 from hpod.engine.inputs import Inputs, PluginFault, SearchOver, Suggestion
 from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.phases import ExperimentEvent, Stage
 from hpod.engine.proposer import Proposer, make_problem
 from hpod.engine.state import Member, State
 from hpod.engine.work_planner import WorkPlanner
 from hpod.model.experiment import EarlierTrial, Memory, Round
 from hpod.model.messages import Ended, Joined, Left, Message, Queue, Request, Unreadable
 from hpod.model.plugins import Scheduler, Searcher, TrialView
-from hpod.model.states import ExperimentState, TrialState
+from hpod.model.states import TrialEvent, TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
 from hpod.spec.settings import Settings
@@ -65,6 +66,7 @@ class Engine:
         self._control = Control(state, lifecycle)
         self._planner = WorkPlanner(state, lifecycle, scheduler, bool(searcher.adaptive) or scheduler.pauses)
         self._clock: float | None = None
+        self._built_at = state.round.time  # of the round that it was built from
 
     def _views(self) -> list[TrialView]:
         return [
@@ -77,15 +79,11 @@ class Engine:
 
     def seconds_left(self, clock: float) -> float | None:
         """Until a round is needed to end the time budget."""
-        state, budget = self.state, self.state.settings.time_budget_s
-        if (
-            budget is None
-            or self._clock is None
-            or state.standing.spent
-            or not state.counts[TrialState.RUNNING]
-        ):
+        state = self.state
+        budget = state.settings.time_budget_s
+        if budget is None or self._clock is None or not state.counts[TrialState.RUNNING]:
             return None
-        if not self._planner.active or state.standing.confirming:
+        if not self._planner.active or not state.machine.stage.heeds_budgets:
             return None
         return budget - state.standing.seconds - (clock - self._clock)
 
@@ -113,7 +111,11 @@ class Engine:
     def _count_time(self, inputs: Inputs) -> None:
         state = self.state
         clock = inputs.now if inputs.clock is None else inputs.clock
-        elapsed_s = 0.0 if self._clock is None else max(0.0, clock - self._clock)
+        if self._clock is None:
+            # Trials trained on while drivers changed. A longer gap is an outage or a machine's sleep.
+            elapsed_s = min(max(0.0, inputs.now - self._built_at), inputs.longest_takeover_s)
+        else:
+            elapsed_s = max(0.0, clock - self._clock)
         self._clock = clock
         if state.counts[TrialState.RUNNING]:
             state.standing.seconds += elapsed_s
@@ -177,39 +179,43 @@ class Engine:
         state.reindex()
 
     def _take(self, proposal: Suggestion | SearchOver | PluginFault) -> None:
-        state, standing = self.state, self.state.standing
+        state = self.state
+        machine = state.machine
         if isinstance(proposal, PluginFault):
             self._control.pause_for(proposal)
-        elif standing.state.ended or standing.ending or standing.search_over:
+        elif machine.phase.is_over or machine.stage is not Stage.SEARCHING:
             return
         elif isinstance(proposal, SearchOver):
-            standing.search_over = proposal.reason
+            machine.move_stage(ExperimentEvent.EXHAUST, proposal.reason)
             if proposal.failed:
-                self._control.conclude(ExperimentState.FAILED, proposal.reason)
-        elif proposal.point == standing.points:
-            standing.points += 1
+                self._control.move(ExperimentEvent.FAIL, proposal.reason)
+        elif proposal.point == state.standing.points:
+            state.standing.points += 1
             for _ in range(state.settings.repeats):
                 trial = state.add_trial(proposal.point, proposal.params)
-                if standing.state is ExperimentState.PAUSED:
-                    trial.move(TrialState.PAUSED, "the experiment is paused")
+                if machine.phase.is_paused:
+                    trial.move(TrialEvent.PAUSE, "the experiment is paused")
 
     def _plan(self) -> None:
-        state, standing, planning = self.state, self.state.standing, self._planner
+        state = self.state
+        planner = self._planner
         if state.members_changed:
-            planning.count_workers()
-            planning.reissue_stranded()
+            planner.count_workers()
+            planner.reissue_stranded()
         budget = state.settings.trials
-        if not standing.search_over and budget is not None and standing.points >= budget:
-            standing.search_over = f"its budget of {count(budget, 'trial')} is used"
+        if budget is not None and state.standing.points >= budget:
+            reason = f"its budget of {count(budget, 'trial')} is used"
+            state.machine.move_stage(ExperimentEvent.EXHAUST, reason)
         self._heed_scheduler_fault()
         self._control.check_budgets()
-        planning.move_paused()
+        planner.move_paused()
         self._heed_scheduler_fault()
-        if planning.active and standing.search_over and not state.open and not state.backlog:
-            planning.drop_paused()
+        is_searching = state.machine.stage is Stage.SEARCHING
+        if planner.active and not is_searching and not state.open and not state.backlog:
+            planner.drop_paused()
             if not seeds.start_confirming(state):
                 self._control.complete()
-        planning.issue_backlog()
+        planner.issue_backlog()
 
     def _heed_scheduler_fault(self) -> None:
         if self._scheduler.fault:

@@ -28,6 +28,7 @@ class PluginFault:
     name: str
     summary: str
     traceback: str
+    verb: str = "raised"  # goes between the name and the summary
 
 
 @dataclass
@@ -43,4 +44,5 @@ class Inputs:
     warnings: list[str] = field(default_factory=list)
     # What the time budget is measured on, if not `now`: a clock that stands still while the machine sleeps.
     clock: float | None = None
+    longest_takeover_s: float = 0.0  # the most that a new engine counts of the time since the last round
     followed: int = -1  # every plug-in has heard the rounds up to this one

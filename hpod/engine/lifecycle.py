@@ -7,7 +7,7 @@ from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.state import State
 from hpod.model.messages import Halt, Work
 from hpod.model.progress import Progress
-from hpod.model.states import FAILURES, ExperimentState, Outcome, TrialState
+from hpod.model.states import FAILURES, Outcome, TrialEvent, TrialState
 from hpod.model.trial import Attempt, Fate, Trial
 from hpod.model.units import count
 
@@ -64,9 +64,9 @@ class Lifecycle:
             return
         self.withdraw(trial)
         if fate.state.ended:
-            self.end(trial, fate.state, fate.reason)
-        elif trial.state is TrialState.QUEUED:
-            trial.move(TrialState.PAUSED, fate.reason)
+            self.end(trial, fate.event, fate.reason)
+        elif trial.can(TrialEvent.PAUSE):
+            trial.move(TrialEvent.PAUSE, fate.reason)
 
     def park(self, trial: Trial, reason: str) -> None:
         """Pause it until the scheduler resumes it."""
@@ -74,15 +74,15 @@ class Lifecycle:
         trial.owed_pause = None
         self.halt(trial, Fate(TrialState.PAUSED, reason), Halt.PAUSE)
 
-    def end(self, trial: Trial, outcome: TrialState, reason: str) -> None:
+    def end(self, trial: Trial, event: TrialEvent, reason: str) -> None:
         state = self._state
-        trial.move(outcome, reason)
+        trial.move(event, reason)
         trial.fate = trial.latest = trial.owed_pause = None
         trial.parked = False
         point_done = seeds.summarise(state, trial.point, trial.confirming)
         if not trial.confirming:
             self._scheduler.on_end(trial.view(state.settings.objectives))
-        state.emit("end", trial.number, point_done=point_done, state=outcome.value)
+        state.emit("end", trial.number, point_done=point_done, state=trial.state.value)
 
     def close(self, trial: Trial, attempt: Attempt, shared: bool = False) -> None:
         """Decide what follows from an attempt whose outcome has just been set."""
@@ -93,15 +93,15 @@ class Lifecycle:
             trial.parked = False
             trial.owed_pause = fate.reason if fate else ""
         if outcome is Outcome.COMPLETED:
-            self.end(trial, TrialState.COMPLETED, attempt.reason)
+            self.end(trial, TrialEvent.COMPLETE, attempt.reason)
         elif self._state.fatal is trial:
-            self.end(trial, TrialState.FAILED, attempt.reason)
+            self.end(trial, TrialEvent.FAIL, attempt.reason)
         elif fate and fate.state.ended:
-            self.end(trial, fate.state, fate.reason)
+            self.end(trial, fate.event, fate.reason)
         elif outcome is Outcome.STOPPED and attempt.cut_short:
-            self.end(trial, TrialState.STOPPED, attempt.reason)
+            self.end(trial, TrialEvent.STOP, attempt.reason)
         elif outcome is Outcome.TIMEOUT:
-            self.end(trial, TrialState.FAILED, attempt.reason)
+            self.end(trial, TrialEvent.FAIL, attempt.reason)
         elif outcome is Outcome.OUT_OF_MEMORY and shared and not trial.alone:
             trial.alone = True
             self._retry(trial, "ran out of memory beside other trials, and will run alone")
@@ -115,7 +115,7 @@ class Lifecycle:
     def _charge(self, trial: Trial, attempt: Attempt) -> None:
         attempt.charged = not health.note_failure(self._state, trial, attempt)
         if sum(each.charged for each in trial.attempts) > self._state.settings.retries:
-            self.end(trial, TrialState.FAILED, attempt.reason)
+            self.end(trial, TrialEvent.FAIL, attempt.reason)
         else:
             self._retry(trial, f"will be retried after: {attempt.reason}")
 
@@ -126,7 +126,7 @@ class Lifecycle:
         else:
             reason = f"{count(MOST_LOSSES, 'attempt')} in a row were lost without a new checkpoint, so the "
             reason += f"trial itself may be killing its worker (last: {attempt.reason})"
-            self.end(trial, TrialState.FAILED, reason)
+            self.end(trial, TrialEvent.FAIL, reason)
 
     def _retry(self, trial: Trial, reason: str) -> None:
         self._state.emit("recover", trial.number)
@@ -135,9 +135,9 @@ class Lifecycle:
     def _wait(self, trial: Trial, reason: str) -> None:
         fate, trial.fate = trial.fate, None
         if trial.parked:
-            trial.move(TrialState.PAUSED, fate.reason if fate else reason)
+            trial.move(TrialEvent.PAUSE, fate.reason if fate else reason)
             self._scheduler.on_pause(trial.view(self._state.settings.objectives))
-        elif self._state.standing.state is ExperimentState.PAUSED:
-            trial.move(TrialState.PAUSED, "the experiment is paused")
+        elif self._state.machine.phase.is_paused:
+            trial.move(TrialEvent.PAUSE, "the experiment is paused")
         else:
-            trial.move(TrialState.QUEUED, reason)
+            trial.move(TrialEvent.INTERRUPT, reason)

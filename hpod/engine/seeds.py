@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from hpod.engine.phases import ExperimentEvent
 from hpod.engine.state import State
 from hpod.model.progress import Objective
 from hpod.model.states import TrialState
@@ -54,9 +55,8 @@ def student_quantile(degrees: float) -> float:
 def start_confirming(state: State) -> bool:
     """Queue fresh runs of the leaders. False if there is nothing to confirm."""
     confirm = state.settings.confirm
-    if confirm is None or state.standing.confirming or state.standing.was_cancelled:
+    if confirm is None or not state.machine.move_stage(ExperimentEvent.CONFIRM):
         return False
-    state.standing.confirming = True
     leaders: dict[int, Trial] = {}
     for rank in sorted(rank for rank in state.ranks.values() if not state.trials[rank[-1]].confirming):
         if len(leaders) < confirm.top:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from hpod.engine.phases import ExperimentMachine
 from hpod.model import codec
 from hpod.model.experiment import Memory, Round, Standing
 from hpod.model.messages import Blob, Event, Halt, Verdict
@@ -48,6 +49,7 @@ class State:
         self.settings = settings
         self.seed = seed
         self.standing = copy.deepcopy(last.standing) if last else Standing()
+        self.machine = ExperimentMachine(self.standing)
         self.round = Round(last.number if last else -1, last.time if last else 0.0, self.standing)
         self.trials = list(trials)
         stored = codec.unpack(memories[_MEMBERS].state) if _MEMBERS in memories else {}

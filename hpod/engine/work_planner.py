@@ -8,11 +8,12 @@ import math
 from hpod.engine import health
 from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.lifecycle import Lifecycle
+from hpod.engine.phases import Phase, Stage
 from hpod.engine.state import State
 from hpod.model import codec
 from hpod.model.messages import Checkpoint
 from hpod.model.plugins import Drop, Resume
-from hpod.model.states import ExperimentState, TrialState
+from hpod.model.states import TrialEvent, TrialState
 from hpod.model.trial import Change, Trial
 
 _COVERED_S = 1.0  # how long the queue should last without a driver's help
@@ -36,8 +37,7 @@ class WorkPlanner:
 
     @property
     def active(self) -> bool:
-        standing = self._state.standing
-        return standing.state is ExperimentState.RUNNING and standing.ending is None
+        return self._state.machine.phase is Phase.RUNNING
 
     def room(self) -> int:
         """How many more trials should be queued or running."""
@@ -58,7 +58,7 @@ class WorkPlanner:
     def wanted(self) -> int:
         """How many configurations the searcher should suggest now."""
         state = self._state
-        if not self.active or state.standing.search_over:
+        if not self.active or state.machine.stage is not Stage.SEARCHING:
             return 0
         wanted = max(0, math.ceil(self.room() / state.settings.repeats))
         return (
@@ -75,7 +75,7 @@ class WorkPlanner:
                 return
             trial = state.touch(move.number)
             if isinstance(move, Drop):
-                self._lifecycle.end(trial, TrialState.STOPPED, str(move.reason) or trial.reason)
+                self._lifecycle.end(trial, TrialEvent.STOP, str(move.reason) or trial.reason)
             else:
                 self._resume(trial, move)
             state.reindex()
@@ -84,13 +84,13 @@ class WorkPlanner:
         """Whether trials may yet come that the scheduler has not heard of, which is at their first step."""
         state = self._state
         unheard = (not state.trials[number].heard for number in (*state.open, *state.backlog))
-        return not state.standing.search_over or any(unheard)
+        return state.machine.stage is Stage.SEARCHING or any(unheard)
 
     def _check(self, move: Resume | Drop) -> None:
         trials = self._state.trials
         if not isinstance(move, (Resume, Drop)):
             raise TypeError(f"on_free_worker returned {move!r}; return hpod.Resume, hpod.Drop or None")
-        if not 0 <= move.number < len(trials) or trials[move.number].state is not TrialState.PAUSED:
+        if not 0 <= move.number < len(trials) or not trials[move.number].can(TrialEvent.RESUME):
             raise ValueError(f"on_free_worker named trial {move.number}, which is not paused")
         if isinstance(move, Resume):
             codec.pack(dict(move.params or {}))
@@ -99,7 +99,7 @@ class WorkPlanner:
 
     def _resume(self, trial: Trial, move: Resume) -> None:
         trial.parked = False
-        trial.move(TrialState.QUEUED, str(move.reason))
+        trial.move(TrialEvent.RESUME, str(move.reason))
         if move.params is None and move.parent is None:
             return
         source = trial if move.parent is None else self._state.trials[move.parent]
@@ -119,7 +119,7 @@ class WorkPlanner:
         state = self._state
         for number in sorted(state.unfinished):
             trial = state.touch(number)
-            self._lifecycle.end(trial, TrialState.STOPPED, f"never resumed after: {trial.reason}")
+            self._lifecycle.end(trial, TrialEvent.STOP, f"never resumed after: {trial.reason}")
         state.reindex()
 
     def reissue_stranded(self) -> None:

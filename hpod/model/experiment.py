@@ -76,7 +76,11 @@ class Experiment:
 
 @dataclass
 class Standing:
-    """The counters and conclusions that every round carries."""
+    """The counters and conclusions that every round carries.
+
+    `state`, `ending`, `search_over`, `spent`, `confirming` and `was_cancelled` are the stored form of the
+    state machine in engine/phases.py, which every released version can read. Decide by the machine.
+    """
 
     state: ExperimentState = ExperimentState.RUNNING
     reason: str = ""

@@ -1,4 +1,4 @@
-"""The states of trials and experiments, and the moves between a trial's states."""
+"""The states of trials and experiments, and the trial's state machine."""
 
 from __future__ import annotations
 
@@ -60,13 +60,33 @@ class Outcome(_Word):
 FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 
 
-MOVES: dict[TrialState, frozenset[TrialState]] = {
-    TrialState.QUEUED: frozenset({TrialState.RUNNING, TrialState.PAUSED, TrialState.CANCELLED}),
-    TrialState.RUNNING: frozenset(TrialState) - {TrialState.RUNNING},
-    TrialState.PAUSED: frozenset({TrialState.QUEUED, TrialState.STOPPED, TrialState.CANCELLED}),
-    # Only `hpod retry` brings an ended trial back.
-    TrialState.COMPLETED: frozenset({TrialState.QUEUED}),
-    TrialState.STOPPED: frozenset({TrialState.QUEUED}),
-    TrialState.FAILED: frozenset({TrialState.QUEUED}),
-    TrialState.CANCELLED: frozenset({TrialState.QUEUED}),
+class TrialEvent(enum.Enum):
+    START = "start"
+    INTERRUPT = "interrupt"  # its attempt was lost, preempted or failed, and another follows
+    PAUSE = "pause"
+    RESUME = "resume"
+    COMPLETE = "complete"
+    STOP = "stop"
+    FAIL = "fail"
+    CANCEL = "cancel"
+    RETRY = "retry"  # at a user's request
+
+
+TRIAL_MOVES: dict[tuple[TrialState, TrialEvent], TrialState] = {
+    (TrialState.QUEUED, TrialEvent.START): TrialState.RUNNING,
+    (TrialState.QUEUED, TrialEvent.PAUSE): TrialState.PAUSED,
+    (TrialState.QUEUED, TrialEvent.CANCEL): TrialState.CANCELLED,
+    (TrialState.RUNNING, TrialEvent.INTERRUPT): TrialState.QUEUED,
+    (TrialState.RUNNING, TrialEvent.PAUSE): TrialState.PAUSED,
+    (TrialState.RUNNING, TrialEvent.COMPLETE): TrialState.COMPLETED,
+    (TrialState.RUNNING, TrialEvent.STOP): TrialState.STOPPED,
+    (TrialState.RUNNING, TrialEvent.FAIL): TrialState.FAILED,
+    (TrialState.RUNNING, TrialEvent.CANCEL): TrialState.CANCELLED,
+    (TrialState.PAUSED, TrialEvent.RESUME): TrialState.QUEUED,
+    (TrialState.PAUSED, TrialEvent.STOP): TrialState.STOPPED,
+    (TrialState.PAUSED, TrialEvent.CANCEL): TrialState.CANCELLED,
+    (TrialState.COMPLETED, TrialEvent.RETRY): TrialState.QUEUED,
+    (TrialState.STOPPED, TrialEvent.RETRY): TrialState.QUEUED,
+    (TrialState.FAILED, TrialEvent.RETRY): TrialState.QUEUED,
+    (TrialState.CANCELLED, TrialEvent.RETRY): TrialState.QUEUED,
 }

@@ -11,7 +11,7 @@ from typing import Any
 from hpod.model.messages import Blob, Checkpoint, Usage, Work
 from hpod.model.plugins import TrialView
 from hpod.model.progress import Objective, Progress
-from hpod.model.states import MOVES, Outcome, TrialState
+from hpod.model.states import TRIAL_MOVES, Outcome, TrialEvent, TrialState
 
 _TAG_LENGTH = 100
 
@@ -74,6 +74,11 @@ class Fate:
     state: TrialState
     reason: str
 
+    @property
+    def event(self) -> TrialEvent:
+        moves = TRIAL_MOVES.items()
+        return next(event for (old, event), new in moves if old is TrialState.RUNNING and new is self.state)
+
 
 @dataclass(slots=True)
 class Trial:
@@ -110,10 +115,12 @@ class Trial:
     retried: bool = False  # at a user's request
     handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
 
-    def move(self, state: TrialState, reason: str = "") -> None:
-        if state is not self.state and state not in MOVES[self.state]:
-            raise RuntimeError(f"trial {self.number} cannot go from {self.state} to {state}")
-        self.state, self.reason = state, reason
+    def can(self, event: TrialEvent) -> bool:
+        return (self.state, event) in TRIAL_MOVES
+
+    def move(self, event: TrialEvent, reason: str = "") -> None:
+        self.state = TRIAL_MOVES[self.state, event]
+        self.reason = reason
 
     def attempt(self, ticket: int) -> Attempt | None:
         return next((each for each in reversed(self.attempts) if each.ticket == ticket), None)
