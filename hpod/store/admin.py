@@ -17,7 +17,8 @@ from hpod.store.connection import DATABASE, Connection, Db, Document
 from hpod.store.home import Home
 
 _ALL = [*schema.COLLECTIONS, schema.BELL]
-_CODE, _BLOBS = ["code.files", "code.chunks"], ["blobs.files", "blobs.chunks"]
+_CODE = ["code.files", "code.chunks"]
+_BLOBS = ["blobs.files", "blobs.chunks", "slices"]
 _LEASES = ["supervisors", "drivers"]
 #: The collections on which each role may take each action.
 RIGHTS: dict[str, dict[str, list[str]]] = {
@@ -26,7 +27,7 @@ RIGHTS: dict[str, dict[str, list[str]]] = {
         "find": ["meta", "experiments", "revisions", "work", *_LEASES, schema.BELL, *_CODE, *_BLOBS],
         "insert": ["result", "worker_join", "worker_leave", "logs", "supervisors", schema.BELL, *_BLOBS],
         "update": ["work", "supervisors"],
-        "remove": ["logs"],
+        "remove": ["logs", "slices"],
     },
     "user": dict.fromkeys(("find", "insert", "update", "remove"), _ALL),
 }

@@ -93,7 +93,7 @@ class Bucket:
         """Like `purge`, but put off while a backup runs, which may still need the content."""
         entry, mark = {"_id": blob_id}, {"$set": _CONDEMNED}
         if not (
-            self._is_held()
+            self.is_held()
             and self._connection.write(lambda db: db[self._files].update_one(entry, mark)).matched_count
         ):
             self.purge(blob_id)
@@ -102,11 +102,11 @@ class Bucket:
         """Carry out the deletions that a backup put off."""
         # Listed first: a backup that begins after the check has no use for what was condemned before it.
         condemned = self._connection.read(lambda db: db[self._files].distinct("_id", _CONDEMNED))
-        if condemned and not self._is_held():
+        if condemned and not self.is_held():
             for blob_id in condemned:
                 self.purge(blob_id)
 
-    def _is_held(self) -> bool:
+    def is_held(self) -> bool:
         query = under(HOLD) | CURRENT
         return self._connection.read(lambda db: db.meta.find_one(query)) is not None
 

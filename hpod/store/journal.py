@@ -127,7 +127,9 @@ class Journal:
 
     def rounds(self, experiment: str, after: int) -> Iterator[Round]:
         query = {"_id": under(experiment)["_id"] | ({"$gt": key(experiment, after)} if after >= 0 else {})}
-        return (codec.decode(Round, self._content(each)) for each in self._scan("rounds", query, 200))
+        # A compacted round keeps only its id, as the fence. A later round holds its content.
+        whole = (each for each in self._scan("rounds", query, 200) if "body" in each or "spill" in each)
+        return (codec.decode(Round, self._content(each)) for each in whole)
 
     def trials(self, experiment: str, numbers: Collection[int] | None = None) -> Iterator[Trial]:
         """In order of number."""

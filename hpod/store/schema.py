@@ -53,6 +53,9 @@ COLLECTIONS: dict[str, list[IndexModel]] = {
     "supervisors": [IndexModel("until", expireAfterSeconds=86400)],  # clean-up only: a missing one is dead
     "clients": [IndexModel("until", expireAfterSeconds=0)],
     "meta": [],
+    # These have an experiment's id in front too, but an older broker gives no right to them.
+    "slices": [],  # of chunks on their way over a slow link
+    "columns": [],  # of trials, for queries
 }
 BELL = "bell"
 BELL_BYTES = 1 << 20

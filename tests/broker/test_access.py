@@ -84,7 +84,7 @@ def test_a_worker_cannot_submit_or_change_code_or_results(secured):
     decisions = {"request", "rounds", "trials", "memories", "drivers", "meta"}
     assert what_to_run <= allowed["find"]
     assert not (what_to_run | decisions | {"work"}) & allowed["insert"]
-    assert (allowed["update"], allowed["remove"]) == ({"work", "supervisors"}, {"logs"})
+    assert (allowed["update"], allowed["remove"]) == ({"work", "supervisors"}, {"logs", "slices"})
 
 
 def test_a_user_does_everything_but_invite(secured):
