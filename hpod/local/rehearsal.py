@@ -22,10 +22,10 @@ from hpod.devices.placement import Placement, place, process_count, why_never
 from hpod.model import archive, codec
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Revision
-from hpod.model.messages import Blob, Halt, Reported, Work
+from hpod.model.messages import Blob, Reported, Work
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import outputs, workspace
+from hpod.runtime import outputs, protocol, workspace
 from hpod.runtime.attempt_end import AttemptEnd
 from hpod.runtime.job import Folders, Job
 from hpod.spec.settings import Settings
@@ -33,8 +33,8 @@ from hpod.store.blobs import Bucket
 from hpod.worker import jobs
 from hpod.worker.execution import Execution
 from hpod.worker.launcher import ForkLauncher
+from hpod.worker.local_revision import LocalRevision
 from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import LocalRevision
 
 _DRAWS = 1000
 _INTERRUPTED = AttemptEnd(Outcome.CANCELLED, "it was interrupted", cut_short=True)
@@ -91,8 +91,8 @@ class _Stage:
         self._folders = Folders(scratch.new_path("attempt"))
         self._code = scratch.new_path("code")
         code = project.snapshot.store(cast(Bucket, _Unpacker(self._code)), "rehearsal")
-        self._version = LocalRevision(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
-        self._version.furnish(self._code)
+        self._revision = LocalRevision(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
+        self._revision.furnish(self._code)
         self._seen = Rehearsal(_first_point(settings, random.Random(settings.seed or 0)))
         self._execution: Execution | None = None
         self._began = 0.0
@@ -100,9 +100,9 @@ class _Stage:
     async def run(self) -> Rehearsal:
         resources = self._settings.resources
         never = why_never(self._layout, resources)
-        if unfit := (f"a trial {never}" if never else self._version.why_unfit()):
+        if unfit := (f"a trial {never}" if never else self._revision.why_unfit()):
             raise HpodError(f"This machine cannot run the trial: {unfit}.")
-        placement = place(self._layout, (), self._version.request(None))
+        placement = place(self._layout, (), self._revision.request(None))
         if not isinstance(placement, Placement):
             raise HpodError(f"This machine cannot run the trial now: it {placement.reason}.")
         ranks = process_count(placement, resources)
@@ -112,10 +112,10 @@ class _Stage:
         launcher = ForkLauncher(self._scratch)
         try:
             processes = await launcher.start(
-                self._version.recipe(max(1, placement.threads // ranks)), ranks, None
+                self._revision.recipe(max(1, placement.threads // ranks)), ranks, None
             )
             self._execution = Execution(processes, self._hear, self._settings.grace_s)
-            with jobs.for_ranks(self._version, work, where, ranks) as each_job:
+            with jobs.for_ranks(self._revision, work, where, ranks) as each_job:
                 await self._watch(self._execution, each_job)
         finally:
             await launcher.close()
@@ -157,31 +157,30 @@ class _Stage:
             asyncio.get_running_loop().remove_reader(reader)
         return False
 
-    def _hear(self, message: list[Any]) -> None:
-        kind, seen = message[0], self._seen
-        if kind == "report":
-            report = codec.decode(Reported, message[1])
+    def _hear(self, news: protocol.News) -> None:
+        seen = self._seen
+        if isinstance(news, protocol.Report):
+            report = codec.decode(Reported, news.body)
             seen.progress.add(report.step, report.metrics, self._settings.scoring, report.decisive)
             seen.progress.fold = report.fold
             if report.advanced:
                 seen.steps.append((report.step, report.time - self._began))
-            if message[2] is not None and self._execution:
-                self._execution.tell("halt", Halt.STOP.value)
-        elif kind == "save":
-            _, name, progress, best, _ = message
-            folder = self._folders.root / Path(name).name
-            if best:
-                seen.checkpoint_step = codec.structure(Progress, progress).step
+            if news.waits_at is not None and self._execution:
+                self._execution.tell(protocol.Leave(protocol.HaltReason.STOP))
+        elif isinstance(news, protocol.StateSaved):
+            folder = self._folders.root / Path(news.folder).name
+            if news.best:
+                seen.checkpoint_step = news.progress.step
                 seen.files["checkpoint"] = _sizes(folder)
             remove(folder)
-        elif kind == "warn":
-            self._warn(message[1])
-        elif message[:2] == ["rehearsal", "command"]:
-            seen.command = message[2]
-        elif message[:2] == ["rehearsal", "received"]:
-            seen.received = message[2]
-        elif message[:2] == ["rehearsal", "line"]:
-            seen.lines.append((message[2], message[3]))
+        elif isinstance(news, protocol.Warn):
+            self._warn(news.text)
+        elif isinstance(news, protocol.CommandBuilt):
+            seen.command = news.words
+        elif isinstance(news, protocol.ArgumentsParsed):
+            seen.received = news.values
+        elif isinstance(news, protocol.LineRead):
+            seen.lines.append((news.text, news.metrics))
 
     def _warn(self, *warnings: str) -> None:
         self._seen.warnings = list(dict.fromkeys([*self._seen.warnings, *warnings]))

@@ -11,7 +11,7 @@ import signal
 import sys
 import weakref
 
-from hpod.runtime import descendants, keeper, process
+from hpod.runtime import descendants, keeper, process, protocol
 from hpod.runtime.channel import Channel
 from hpod.runtime.signals import Signals
 
@@ -31,7 +31,7 @@ _PRELOADS = {
 }
 
 
-def serve(channel: Channel, libraries: list[str]) -> None:
+def serve(channel: Channel[protocol.Ready, protocol.NewKeeper], libraries: list[str]) -> None:
     signals = Signals(signal.SIGTERM, signal.SIGCHLD)
     descendants.adopt_orphans()
     # Elsewhere, system libraries that these load do not survive a fork.
@@ -46,7 +46,7 @@ def serve(channel: Channel, libraries: list[str]) -> None:
     gc.freeze()
     keepers: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):
-        channel.send("ready")
+        channel.send(protocol.Ready())
         while True:
             select.select([channel.socket.fileno(), signals.pipe], [], [])
             signals.forget()
@@ -56,7 +56,7 @@ def serve(channel: Channel, libraries: list[str]) -> None:
                 if (pid := os.fork()) == 0:
                     signals.close()
                     channel.close()
-                    keeper.keep(Channel.of(descriptor))
+                    keeper.keep(Channel.of(descriptor, protocol.KEEPER))
                 keepers.add(pid)
                 os.close(descriptor)
     while keepers:  # they end when the supervisor does
@@ -71,7 +71,7 @@ def _bury(keepers: set[int]) -> None:
 
 
 if __name__ == "__main__":
-    control = Channel.of(int(sys.argv[1]))
+    control = Channel.of(int(sys.argv[1]), protocol.SERVER)
     control.socket.set_inheritable(False)
     serve(control, sys.argv[2:])
     os._exit(0)

@@ -11,14 +11,12 @@ import socket
 import subprocess
 import time
 
-from hpod.model import codec
 from hpod.model.errors import InputError
 from hpod.model.exits import describe_exit
-from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import arguments, device_pin, handover, program_environment
+from hpod.runtime import arguments, device_pin, handover, program_environment, protocol
 from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, FatalError, says_out_of_memory
-from hpod.runtime.channel import Channel
+from hpod.runtime.channel import Channel, TrialChannel
 from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders
 from hpod.runtime.main_rank import MainRank
@@ -35,12 +33,12 @@ _LEAVING_S = 3.0  # between being told to leave and SIGTERM, and again until SIG
 _MOST_WAITING_LINES = 10_000
 
 
-def run(session: Session, channel: Channel, signals: Signals | None) -> AttemptEnd:
+def run(session: Session, channel: TrialChannel, signals: Signals | None) -> AttemptEnd:
     return _Program(session, channel, signals).run()
 
 
 class _Program:
-    def __init__(self, session: Session, channel: Channel, signals: Signals | None) -> None:
+    def __init__(self, session: Session, channel: TrialChannel, signals: Signals | None) -> None:
         self._session = session
         self._job = job = session.job
         self._channel = channel
@@ -51,7 +49,7 @@ class _Program:
         self._printed: PrintedMetrics | None = None
         self._parsed = ParsedArguments(job)
         self._is_training = False
-        self._borrower: Channel | None = None
+        self._borrower: Channel[protocol.Loan, protocol.FromProgram] | None = None
         self._failure: AttemptEnd | None = None
         self._peak_gpu_bytes: int | None = None
         self._told_at: float | None = None
@@ -88,7 +86,7 @@ class _Program:
     def _start(self, address: str) -> subprocess.Popen[bytes]:
         built = arguments.build(self._job)
         if self._main_rank:
-            self._main_rank.rehearse("command", built)
+            self._main_rank.rehearse(protocol.CommandBuilt(built))
         words, env = program_environment.resolve(self._job, built)
         env |= device_pin.environment(self._job) | self._parsed.environment(env)
         env[ADDRESS_VARIABLE] = address
@@ -119,7 +117,7 @@ class _Program:
 
     def _check_arguments(self, final: bool) -> None:
         if final and self._main_rank and self._job.rehearsal:
-            self._main_rank.rehearse("received", self._parsed.values())
+            self._main_rank.rehearse(protocol.ArgumentsParsed(self._parsed.values()))
         try:
             warnings = self._parsed.check(final)
         except InputError as error:
@@ -136,13 +134,13 @@ class _Program:
         self._printed.poll_folder()
 
     def _lend(self, listener: socket.socket) -> None:
-        asker = Channel(listener.accept()[0])
+        asker = Channel(listener.accept()[0], protocol.FACING_PROGRAM)
         with contextlib.suppress(EOFError, OSError):
-            _, rank = asker.receive(_LEAVING_S) or (None, None)
+            request = asker.receive(_LEAVING_S)
             if self._borrower and not self._session.ending:
                 self._take_back()
             busy = self._borrower or self._session.ending or self._job.patterns
-            lent = rank == self._job.rank and not busy
+            lent = request == protocol.Borrow(self._job.rank) and not busy
             if self._job.patterns:
                 self._session.warn("With `metrics` set, output is read and hpod.report is ignored.")
             job = dataclasses.replace(self._job, progress=self._session.progress)
@@ -150,7 +148,7 @@ class _Program:
             has_reported = job.progress != self._job.progress
             if lent and self._main_rank and self._main_rank.reads is not None and not has_reported:
                 files.append(self._main_rank.reads)
-            asker.send("job", job, lent, self._session.state.uses_folder, len(files) > 1, files=files)
+            asker.send(protocol.Loan(job, lent, self._session.state.uses_folder, len(files) > 1), files)
             if lent:
                 self._borrower = asker
                 self._selector.register(asker.socket, selectors.EVENT_READ, self._take_back)
@@ -161,13 +159,13 @@ class _Program:
         if self._borrower is None:
             return
         with contextlib.suppress(EOFError):
-            if (message := self._borrower.receive(0)) is None:
+            if not isinstance(message := self._borrower.receive(0), protocol.GiveBack):
                 return
-            progress, ending, failure, self._peak_gpu_bytes, *cut_short = message[1:]
-            self._session.progress = codec.structure(Progress, progress)
-            self._session.ending = ending and codec.structure(AttemptEnd, ending)
-            self._session.was_cut_short = any(cut_short)
-            self._failure = failure and codec.structure(AttemptEnd, failure)
+            self._session.progress = message.progress
+            self._session.ending = message.ending
+            self._session.was_cut_short = message.cut_short
+            self._failure = message.failure
+            self._peak_gpu_bytes = message.peak_gpu_bytes
         self._selector.unregister(self._borrower.socket)
         self._borrower.close()
         self._borrower = None

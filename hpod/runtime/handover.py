@@ -12,11 +12,10 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from hpod.model import codec
 from hpod.model.errors import HpodError
+from hpod.runtime import protocol
 from hpod.runtime.attempt_end import end_of, peak_gpu_bytes
 from hpod.runtime.channel import Channel
-from hpod.runtime.job import Job
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.session import OtherRank, Session
 from hpod.runtime.signals import Signals
@@ -42,16 +41,17 @@ def offer(path: str) -> socket.socket:
 
 def take(path: str) -> Session | None:
     """The session for this process: the attempt's own, or a silent one if another process has that."""
-    lender = Channel(socket.socket(socket.AF_UNIX))
+    lender = Channel(socket.socket(socket.AF_UNIX), protocol.PROGRAM)
     try:
         with _short(path) as address:
             lender.socket.connect(address)
-        lender.send("borrow", int(os.environ.get("RANK") or 0))
-        _, described, lent, uses_folder, watches_reads = lender.receive() or []
+        lender.send(protocol.Borrow(int(os.environ.get("RANK") or 0)))
+        loan = lender.receive()
     except (OSError, EOFError, ValueError):
         return None
-    job = codec.structure(Job, described)
-    if not lent:
+    assert loan is not None
+    job = loan.job
+    if not loan.granted:
         local_rank = int(os.environ.get("LOCAL_RANK") or 0)
         return Session(dataclasses.replace(job, rank=local_rank))
     signals = None
@@ -61,16 +61,17 @@ def take(path: str) -> Session | None:
     ):
         signals = Signals(signal.SIGTERM)
         os.register_at_fork(after_in_child=signals.close)
-    session = (OtherRank if job.rank else MainRank)(job, Channel.of(lender.take_files(1)[0]), signals)
-    if uses_folder:
+    channel = Channel.of(lender.take_files(1)[0], protocol.TRIAL)
+    session = (OtherRank if job.rank else MainRank)(job, channel, signals)
+    if loan.uses_folder:
         session.use_folder()
-    if watches_reads and isinstance(session, MainRank):
+    if loan.watches_reads and isinstance(session, MainRank):
         (session.reads,) = lender.take_files(1)
     atexit.register(_give_back, lender, session, os.getpid())
     return session
 
 
-def _give_back(lender: Channel, session: Session, pid: int) -> None:
+def _give_back(lender: Channel[protocol.FromProgram, protocol.Loan], session: Session, pid: int) -> None:
     if os.getpid() != pid:
         return
     error = getattr(sys, "last_value", None)
@@ -82,5 +83,7 @@ def _give_back(lender: Channel, session: Session, pid: int) -> None:
                 error = late
         failure = end_of(error) if error else None
         lender.send(
-            "return", session.progress, session.ending, failure, peak_gpu_bytes(), session.was_cut_short
+            protocol.GiveBack(
+                session.progress, session.ending, failure, peak_gpu_bytes(), session.was_cut_short
+            )
         )

@@ -10,12 +10,12 @@ import sys
 import traceback
 from typing import NoReturn
 
-from hpod.runtime import descendants, process
+from hpod.runtime import descendants, process, protocol
 from hpod.runtime.channel import Channel
 from hpod.runtime.signals import Signals
 
 
-def keep(channel: Channel) -> NoReturn:
+def keep(channel: Channel[protocol.FromKeeper, protocol.ToKeeper]) -> NoReturn:
     """Until the supervisor closes the channel, or dies."""
     try:
         with contextlib.suppress(EOFError, ConnectionError):
@@ -28,7 +28,7 @@ def keep(channel: Channel) -> NoReturn:
 
 
 class _Keeper:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel[protocol.FromKeeper, protocol.ToKeeper]) -> None:
         self._channel = channel
         self._signals = Signals(signal.SIGTERM, signal.SIGCHLD)
         self._ranks: dict[int, int] = {}  # by process id
@@ -39,11 +39,11 @@ class _Keeper:
             select.select([self._channel.socket.fileno(), self._signals.pipe], [], [])
             self._signals.terminated()
             while message := self._channel.receive(0):
-                if message[0] == "fork":
-                    self._fork(self._channel.take_files(message[1]), warm=message[2])
+                if isinstance(message, protocol.Fork):
+                    self._fork(self._channel.take_files(message.ranks), message.warm)
                 else:
                     for pid in self._ranks:
-                        descendants.signal_tree(pid, message[1])
+                        descendants.signal_tree(pid, message.signal)
             self._reap()
 
     def _fork(self, descriptors: list[int], warm: bool) -> None:
@@ -59,12 +59,12 @@ class _Keeper:
                     self._channel.close()
                     for other in descriptors:
                         os.close(other)
-                    process.main(Channel.of(own), warm)
+                    process.main(Channel.of(own, protocol.TRIAL), warm)
                 finally:
                     os._exit(1)
             self._ranks[pid] = len(self._ranks)
             os.close(own)
-        self._channel.send("forked", list(self._ranks))
+        self._channel.send(protocol.Forked(list(self._ranks)))
 
     def _reap(self) -> None:
         while self._ranks:
@@ -77,8 +77,10 @@ class _Keeper:
                 rank, code = self._ranks.pop(pid), os.waitstatus_to_exitcode(status)
                 if not self._ranks:
                     descendants.end_children()
-                spent = (usage.ru_utime + usage.ru_stime, usage.ru_maxrss * process.RSS_BYTES)
-                self._channel.send("exited", rank, code, *spent, self._signals.terminated())
+                cpu_seconds = usage.ru_utime + usage.ru_stime
+                memory_bytes = usage.ru_maxrss * process.RSS_BYTES
+                terminated = self._signals.terminated()
+                self._channel.send(protocol.Exited(rank, code, cpu_seconds, memory_bytes, terminated))
 
     def _end_groups_of_the_dead(self) -> None:
         import psutil

@@ -13,29 +13,30 @@ from typing import Any
 
 from hpod.model import codec
 from hpod.model.errors import InputError
-from hpod.model.messages import Halt, Reported
+from hpod.model.messages import Reported
 from hpod.model.names import flatten
 from hpod.model.progress import Progress
 from hpod.model.states import Outcome
-from hpod.runtime import score_checks
+from hpod.runtime import protocol, score_checks
 from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, TrialEnded
-from hpod.runtime.channel import Channel
+from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.checkpoint.saving import Saver
 from hpod.runtime.job import Job
 from hpod.runtime.metrics import MOST_REPORT_BYTES, Expected, flat_metrics
 from hpod.runtime.overtime import Overtime
+from hpod.runtime.protocol import HaltReason
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.spec.expressions import parse_expression
 
 _PATIENT_STEPS = 1000  # in a loop with no other end, for the names that could end it
 _HALTS = {
-    Halt.STOP.value: AttemptEnd(Outcome.STOPPED, cut_short=True),
-    Halt.PAUSE.value: AttemptEnd(Outcome.PAUSED),
-    Halt.CANCEL.value: AttemptEnd(Outcome.CANCELLED, cut_short=True),
-    Halt.DROP.value: AttemptEnd(Outcome.CANCELLED, cut_short=True),
-    "drain": AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop"),
+    HaltReason.STOP: AttemptEnd(Outcome.STOPPED, cut_short=True),
+    HaltReason.PAUSE: AttemptEnd(Outcome.PAUSED),
+    HaltReason.CANCEL: AttemptEnd(Outcome.CANCELLED, cut_short=True),
+    HaltReason.DROP: AttemptEnd(Outcome.CANCELLED, cut_short=True),
+    HaltReason.DRAIN: AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop"),
 }
 _STARTED_OVER = (
     "A resumed trial started over, so it is counted from its start. To have it carry on instead, load what "
@@ -44,7 +45,7 @@ _STARTED_OVER = (
 
 
 class MainRank(Session):
-    def __init__(self, job: Job, channel: Channel, signals: Signals | None) -> None:
+    def __init__(self, job: Job, channel: TrialChannel, signals: Signals | None) -> None:
         super().__init__(job)
         self._channel = channel
         self._signals = signals
@@ -75,13 +76,13 @@ class MainRank(Session):
     def warn(self, text: str) -> None:
         if text not in self.warnings and os.getpid() == self._pid:
             with self._lock:
-                self._channel.send("warn", text)
+                self._channel.send(protocol.Warn(text))
         super().warn(text)
 
-    def rehearse(self, *facts: Any) -> None:
+    def rehearse(self, fact: protocol.Rehearsed) -> None:
         """Tell `hpod try`, if that is what runs the trial."""
         if self.job.rehearsal:
-            self._channel.send("rehearsal", *facts)
+            self._channel.send(fact)
 
     def use_folder(self) -> Path:
         if not self.state.uses_folder:
@@ -91,7 +92,7 @@ class MainRank(Session):
 
     def note_state(self) -> None:
         with self._lock:
-            self._channel.send("stateful")
+            self._channel.send(protocol.Stateful())
 
     def report(self, metrics: Mapping[Any, Any], step: int | None, force: bool) -> None:
         if os.getpid() != self._pid:
@@ -147,10 +148,12 @@ class MainRank(Session):
         """Take in what the supervisor has said. Returns the step that a verdict has cleared, if one came."""
         cleared = -1
         while message := self._channel.receive(timeout_s):
-            if message[0] == "go":
-                cleared = message[1]
-            elif message[0] == "halt" and (self.halt is None or self.halt.outcome in RESUMABLE):
-                self.halt = _HALTS[message[1]]
+            if isinstance(message, protocol.Go):
+                cleared = message.step
+            elif isinstance(message, protocol.Leave) and (
+                self.halt is None or self.halt.outcome in RESUMABLE
+            ):
+                self.halt = _HALTS[message.reason]
             timeout_s = 0
         return cleared
 
@@ -232,12 +235,12 @@ class MainRank(Session):
         report = Reported(
             time.time(), step, progress.reports, metrics, advanced, final, progress.fold, decisive
         )
-        if len(body := codec.pack(report)) > MOST_REPORT_BYTES:
+        if len(body := codec.pack(vars(report))) > MOST_REPORT_BYTES:
             raise InputError(
                 f"A report may take {MOST_REPORT_BYTES >> 20} MiB. Write large results to trial.dir."
             )
         waits = advanced and not final and self._at_rung(step)
-        self._channel.send("report", body, step if waits else None)
+        self._channel.send(protocol.Report(body, step if waits else None))
         self.expected.note(metrics)
         if advanced:
             self._scored_step = step
@@ -266,7 +269,7 @@ class MainRank(Session):
         else:
             self.warn(_STARTED_OVER.format(folder="trial.checkpoint_dir", flag=""))
         self.progress = Progress()
-        self._channel.send("started over")
+        self._channel.send(protocol.StartedOver())
         self._scored_step = -1
         self._end_overtime()
 
@@ -275,12 +278,12 @@ class MainRank(Session):
         max_steps = self.job.max_steps
         if max_steps is not None and self._scored_step >= max_steps and not (self._overtime or self.loops):
             self._overtime = Overtime(self.progress, self.objectives[0])
-            self._channel.send("overtime", True)
+            self._channel.send(protocol.PastMaxSteps(True))
 
     def _end_overtime(self) -> None:
         if self._overtime:
             self._overtime = None
-            self._channel.send("overtime", False)
+            self._channel.send(protocol.PastMaxSteps(False))
 
     def _release_held(self) -> None:
         while self._overtime and self._overtime.held:
@@ -362,7 +365,7 @@ class MainRank(Session):
 
     def _rule(self, end: AttemptEnd | None) -> None:
         if end or self.job.ranks:
-            self._channel.send("ruling", self.progress.step, end)
+            self._channel.send(protocol.Ruling(self.progress.step, end))
 
     def _leave(self, end: AttemptEnd) -> None:
         self.ending = end

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
+from hpod.runtime import protocol
 from hpod.runtime.attempt_end import RESUMABLE
 from hpod.runtime.checkpoint import listing
 from hpod.runtime.line_reader import LineReader
@@ -48,7 +49,7 @@ class PrintedMetrics:
             if reading is None:
                 continue
             if not main_rank.ending:
-                main_rank.rehearse("line", line.text, reading.metrics)
+                main_rank.rehearse(protocol.LineRead(line.text, reading.metrics))
                 if main_rank.objectives[0] in reading.metrics:
                     self._step_s = line.time - self._step_at
                     self._step_at = line.time

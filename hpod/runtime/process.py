@@ -18,8 +18,8 @@ from typing import NoReturn
 from hpod.model import codec
 from hpod.model.progress import Objective, Scoring
 from hpod.model.states import Outcome
-from hpod.runtime import device_pin, lightning_ranks, outputs, running, workspace
-from hpod.runtime.channel import Channel
+from hpod.runtime import device_pin, lightning_ranks, outputs, protocol, running, workspace
+from hpod.runtime.channel import Channel, TrialChannel
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.signals import Signals
@@ -31,10 +31,11 @@ RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 def warm_up() -> None:
     """Rehearse a job's start. Before any fork that fills caches, and after one it takes the page faults."""
-    job = codec.decode(Job, codec.pack(Job(Scoring((Objective("loss"),)), env={CUDA_MASK: ""})))
+    job = Job(Scoring((Objective("loss"),)), env={CUDA_MASK: ""})
+    protocol.TRIAL.reader(codec.unpack(protocol.Run(job).pack()))
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        main_rank = MainRank(job, Channel(ours), None)
+        main_rank = MainRank(job, Channel(ours, protocol.TRIAL), None)
         with device_pin.guarded(job, main_rank.warn), lightning_ranks.serving(job):
             main_rank.report_returned(0.0)
             main_rank.conclude()
@@ -43,7 +44,7 @@ def warm_up() -> None:
     compile("def function(): pass", "", "exec")
 
 
-def main(channel: Channel, warm: bool) -> NoReturn:
+def main(channel: TrialChannel, warm: bool) -> NoReturn:
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
@@ -66,7 +67,7 @@ def main(channel: Channel, warm: bool) -> NoReturn:
             stays = job.resident is not None and end.outcome in (Outcome.COMPLETED, Outcome.STOPPED)
             _flush()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_BYTES
-            channel.send("end", end, (_cpu_seconds() - before, peak) if stays else None)
+            channel.send(protocol.Finished(end, (_cpu_seconds() - before, peak) if stays else None))
             if not stays:
                 break
             job = _next_job(channel, reused)
@@ -75,13 +76,13 @@ def main(channel: Channel, warm: bool) -> NoReturn:
     os._exit(0)
 
 
-def _next_job(channel: Channel, reused: workspace.Reused) -> Job:
-    while (message := channel.receive()) is None or message[0] != "job":
+def _next_job(channel: TrialChannel, reused: workspace.Reused) -> Job:
+    while not isinstance(message := channel.receive(), protocol.Run):
         pass  # verdicts that came too late for the last attempt
     for descriptor, standard in zip(channel.take_files(2), (1, 2), strict=True):
         os.dup2(descriptor, standard)
         os.close(descriptor)
-    job = codec.structure(Job, message[1])
+    job = message.job
     if job.resident:
         if not os.path.isdir(job.imported):
             workspace.lay_out(job.code, job.links, job.imported)

@@ -13,7 +13,7 @@ from hpod.model.errors import InputError
 from hpod.model.states import Outcome
 from hpod.runtime import device_pin, entry, lightning_ranks, stray_models, trainable, trial, workspace
 from hpod.runtime.attempt_end import TERMINATED, AttemptEnd, TrialEnded, end_of, peak_gpu_bytes
-from hpod.runtime.channel import Channel
+from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
@@ -24,7 +24,7 @@ _AFTER_MAX_STEPS = " (this came after max_steps: if it was training on, have its
 _FILE_TIME_S = 0.02  # how far a file's time may lag the clock
 
 
-def attempt(job: Job, channel: Channel, signals: Signals | None) -> AttemptEnd:
+def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> AttemptEnd:
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
     workspace.enter(job)
     began = time.time() - _FILE_TIME_S

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hpod.model import codec
 from hpod.model.names import flatten
 from hpod.model.states import Outcome
+from hpod.runtime import protocol
 from hpod.runtime.attempt_end import AttemptEnd, TrialEnded
-from hpod.runtime.channel import Channel
+from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint.state import State
 from hpod.runtime.job import Job
 from hpod.runtime.signals import Signals
@@ -97,7 +97,7 @@ class Session:
 class OtherRank(Session):
     """A rank other than 0. At each step it waits for rank 0's ruling, so that all leave at the same one."""
 
-    def __init__(self, job: Job, channel: Channel, signals: Signals | None) -> None:
+    def __init__(self, job: Job, channel: TrialChannel, signals: Signals | None) -> None:
         super().__init__(job)
         self._channel = channel
 
@@ -112,9 +112,9 @@ class OtherRank(Session):
 
     def _follow(self) -> None:
         while not self.ending and (message := self._channel.receive()):
-            if message[0] == "ruling":
-                self.progress.step = message[1]
-                if message[2] is None:
+            if isinstance(message, protocol.Ruling):
+                self.progress.step = message.step
+                if message.end is None:
                     return
-                self.ending = codec.structure(AttemptEnd, message[2])
+                self.ending = message.end
         raise TrialEnded

@@ -13,15 +13,13 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hpod.devices.placement import Layout, Placement, process_count
 from hpod.model import archive, codec
 from hpod.model.errors import HpodError
 from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
-from hpod.model.progress import Progress
 from hpod.model.states import FAILURES, Outcome
-from hpod.runtime import outputs
+from hpod.runtime import outputs, protocol
 from hpod.runtime.attempt_end import AttemptEnd, says_disk_is_full
 from hpod.runtime.job import Folders, Job
 from hpod.store.keys import key
@@ -117,7 +115,7 @@ class Attempt:
             self._halt, self.waiting = orders.halt, None
             self._called_off = AttemptEnd(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED
             if self._execution:
-                self._execution.tell("halt", orders.halt.value)
+                self._execution.tell(protocol.Leave(protocol.HaltReason(orders.halt.value)))
                 if orders.halt in (Halt.CANCEL, Halt.DROP):
                     self._execution.kill(_CANCELLED, _CANCEL_TERM_S, signal.SIGTERM)
                     self._execution.kill(_CANCELLED, _CANCEL_KILL_S)
@@ -126,21 +124,21 @@ class Attempt:
 
     def train_on(self) -> None:
         if self.waiting and self._execution:
-            self._execution.tell("go", self.waiting[0])
+            self._execution.tell(protocol.Go(self.waiting[0]))
         self.waiting = None
 
     def drain(self) -> None:
         self._draining = True
         self._called_off = self._called_off or _DRAINED
         if self._execution:
-            self._execution.tell("halt", "drain")
+            self._execution.tell(protocol.Leave(protocol.HaltReason.DRAIN))
             # One with nothing to save would only lose the time until its next report.
             self._execution.kill(_DRAINED, DRAIN_S if self._stateful else 0.5)
 
     def end_now(self, end: AttemptEnd) -> None:
         self._halt, self._called_off = Halt.DROP, end
         if self._execution:
-            self._execution.tell("halt", Halt.DROP.value)
+            self._execution.tell(protocol.Leave(protocol.HaltReason.DROP))
             self._execution.kill(end)
 
     async def _execute(self) -> tuple[AttemptEnd, Usage]:
@@ -182,28 +180,29 @@ class Attempt:
         finally:
             self._execution = None
 
-    def _hear(self, message: list[Any]) -> None:
-        if message[0] == "report":
-            self._put("reported", bytes(message[1]), urgent=message[2] is not None)
-            if message[2] is not None and self._halt is None:
-                self.waiting = (int(message[2]), time.monotonic())
-                if self.served.driver_is_silent or self._site.contact.away_since is not None:
-                    self.train_on()
-            if (
-                self._site.spool.full and self._processes
-            ):  # its next reports wait in the socket, and then it does
-                self._processes.links[0].pause()
-                self._site.spool.when_room(self._processes.links[0].resume)
-        elif message[0] == "save":
-            _, name, progress, best, now = message
-            folder = self._folders.root / Path(name).name
-            self._saves.add(Save(folder, codec.structure(Progress, progress), bool(best)), now)
-        elif message[0] == "stateful":
+    def _hear(self, news: protocol.News) -> None:
+        if isinstance(news, protocol.Report):
+            self._pass_on(news)
+        elif isinstance(news, protocol.StateSaved):
+            folder = self._folders.root / Path(news.folder).name
+            self._saves.add(Save(folder, news.progress, news.best), news.now)
+        elif isinstance(news, protocol.Stateful):
             self._stateful = True
-        elif message[0] == "warn":
-            self._tell(str(message[1]))
-        elif message[0] == "started over":
+        elif isinstance(news, protocol.Warn):
+            self._tell(news.text)
+        elif isinstance(news, protocol.StartedOver):
             remove(self._folders.outputs)
+
+    def _pass_on(self, report: protocol.Report) -> None:
+        self._put("reported", report.body, urgent=report.waits_at is not None)
+        if report.waits_at is not None and self._halt is None:
+            self.waiting = (report.waits_at, time.monotonic())
+            if self.served.driver_is_silent or self._site.contact.away_since is not None:
+                self.train_on()
+        # Its next reports wait in the socket, and then it does.
+        if self._site.spool.full and self._processes:
+            self._processes.links[0].pause()
+            self._site.spool.when_room(self._processes.links[0].resume)
 
     def _tell(self, warning: str) -> None:
         if warning not in self._told and len(self._told) < _MOST_WARNINGS:

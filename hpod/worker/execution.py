@@ -7,16 +7,16 @@ import dataclasses
 import os
 import signal
 from collections.abc import Callable
-from typing import Any
 
-from hpod.model import codec
 from hpod.model.exits import describe_exit
 from hpod.model.messages import Usage
 from hpod.model.states import Outcome
 from hpod.model.units import format_duration
+from hpod.runtime import protocol
 from hpod.runtime.attempt_end import TERMINATED, AttemptEnd
 from hpod.runtime.job import Job
-from hpod.worker.launcher import Processes
+from hpod.worker.launcher import Event, KeeperLost, Processes
+from hpod.worker.link import Closed
 
 _EXIT_S = 10.0  # for a process that has said how it ended
 _RANKS_S = 60.0  # for the other ranks after that
@@ -28,7 +28,7 @@ _OWN_FAILURES = (Outcome.ERROR, Outcome.CRASHED, Outcome.OUT_OF_MEMORY)  # a tim
 class Execution:
     """`heard` gets the reports, saves and warnings of rank 0."""
 
-    def __init__(self, processes: Processes, heard: Callable[[list[Any]], None], grace_s: float) -> None:
+    def __init__(self, processes: Processes, heard: Callable[[protocol.News], None], grace_s: float) -> None:
         self._grace_s = grace_s
         self._silence: asyncio.TimerHandle | None = None  # runs while the code is past max_steps
         self._active_at = 0.0
@@ -48,9 +48,9 @@ class Execution:
     async def run(self, jobs: list[Job], descriptors: list[int]) -> tuple[AttemptEnd, Usage]:
         """`descriptors` become the standard output and error of every rank, and are closed here."""
         if not self._processes.alive:
-            self._hear(0, ["lost"])
+            self._hear(0, KeeperLost())
         for link, job in zip(self._processes.links, jobs, strict=True):
-            link.send("job", codec.without_defaults(job), files=descriptors)
+            link.send(protocol.Run(job), files=descriptors)
         for each in descriptors:
             os.close(each)
         try:
@@ -67,8 +67,8 @@ class Execution:
     def note_activity(self) -> None:
         self._active_at = self._loop.time()
 
-    def tell(self, *message: Any) -> None:
-        self._processes.links[0].offer(*message)
+    def tell(self, message: protocol.Go | protocol.Leave) -> None:
+        self._processes.links[0].offer(message)
 
     def time_out(self, after_s: float) -> None:
         self.kill(
@@ -90,30 +90,34 @@ class Execution:
         self._killed = True
         self._processes.signal(number)
 
-    def _hear(self, rank: int, message: list[Any]) -> None:
-        kind = message[0]
-        if self._silence or kind == "overtime":
+    def _hear(self, rank: int, event: Event) -> None:
+        if self._silence:
             self.note_activity()
-        if kind == "end":
-            self._ended(rank, codec.structure(AttemptEnd, message[1]), message[2])
-        elif kind == "exited":
-            self._exited(rank, *message[1:])
-        elif kind == "lost":
+        if isinstance(event, protocol.News):
+            if rank == 0:
+                self._heard(event)
+        elif isinstance(event, protocol.Finished):
+            self._ended(rank, event.end, event.spent)
+        elif isinstance(event, protocol.Exited):
+            self._exited(rank, event)
+        elif isinstance(event, KeeperLost):
             self._end = self._end or AttemptEnd(Outcome.LOST, "the process that watched over it was killed")
             self._done.set()
-        elif kind == "closed":
+        elif isinstance(event, Closed):
             self.kill(AttemptEnd(Outcome.CRASHED, "it closed its channel to the worker"), _EXIT_S)
-        elif kind == "ruling":
-            self._relay(message)
-            if message[2] is not None and self._ruled is None:
-                self._ruled = codec.structure(AttemptEnd, message[2])
-                self.kill(self._ruled, _LEAVING_S)
-        elif kind == "overtime":
-            if self._silence:
-                self._silence.cancel()
-            self._silence = self._loop.call_later(self._grace_s, self._check_silence) if message[1] else None
-        elif rank == 0:
-            self._heard(message)
+        elif isinstance(event, protocol.Ruling):
+            self._relay(event)
+            if event.end is not None and self._ruled is None:
+                self._ruled = event.end
+                self.kill(event.end, _LEAVING_S)
+        else:
+            self._watch_silence(event.is_past)
+
+    def _watch_silence(self, wanted: bool) -> None:
+        self.note_activity()
+        if self._silence:
+            self._silence.cancel()
+        self._silence = self._loop.call_later(self._grace_s, self._check_silence) if wanted else None
 
     def _check_silence(self) -> None:
         if (left_s := self._active_at + self._grace_s - self._loop.time()) > 0:
@@ -129,11 +133,11 @@ class Execution:
         self.kill(end, 0, signal.SIGTERM)
         self.kill(end, _KILL_S)
 
-    def _relay(self, ruling: list[Any]) -> None:
+    def _relay(self, ruling: protocol.Ruling) -> None:
         for link in self._processes.links[1:]:
-            link.offer(*ruling)
+            link.offer(ruling)
 
-    def _ended(self, rank: int, end: AttemptEnd, spent: list[Any] | None) -> None:
+    def _ended(self, rank: int, end: AttemptEnd, spent: tuple[float, int] | None) -> None:
         self._said.add(rank)
         self._gpu_bytes = max(self._gpu_bytes, end.peak_gpu_bytes or 0)
         self._warnings += end.warnings
@@ -149,12 +153,13 @@ class Execution:
         elif several and (rank or end.outcome in _OWN_FAILURES):
             self.kill(end)
         else:
-            self._relay(["ruling", 0, end])
+            self._relay(protocol.Ruling(0, end))
             self.kill(end, _RANKS_S if several else _EXIT_S)
 
-    def _exited(self, rank: int, code: int, cpu_seconds: float, memory_bytes: int, terminated: bool) -> None:
-        self._cpu_seconds += cpu_seconds
-        self._memory_bytes += memory_bytes
+    def _exited(self, rank: int, exited: protocol.Exited) -> None:
+        code = exited.code
+        self._cpu_seconds += exited.cpu_seconds
+        self._memory_bytes += exited.memory_bytes
         if rank not in self._said:
             who = f"rank {rank}" if len(self._processes.links) > 1 else "its process"
             unasked = " without returning from its function" if code >= 0 else ""
@@ -162,8 +167,8 @@ class Execution:
             # The other ranks' errors, which may be heard first, only follow from a crash.
             if self._end and self._end.outcome is Outcome.ERROR and code != -signal.SIGKILL:
                 self._end = crash
-            self.kill(TERMINATED if terminated or code == -signal.SIGTERM else crash)
-        if terminated and self._end and self._end.outcome in _OWN_FAILURES:
+            self.kill(TERMINATED if exited.terminated or code == -signal.SIGTERM else crash)
+        if exited.terminated and self._end and self._end.outcome in _OWN_FAILURES:
             self._end = TERMINATED
         if not self._processes.alive:
             self._done.set()

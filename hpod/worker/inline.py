@@ -12,12 +12,10 @@ import socket
 import sys
 from collections.abc import Callable, Hashable, Iterator
 
-from hpod.model import codec
 from hpod.model.states import Outcome
-from hpod.runtime import entry, running, workspace
+from hpod.runtime import entry, protocol, running, workspace
 from hpod.runtime.attempt_end import AttemptEnd
-from hpod.runtime.channel import Channel
-from hpod.runtime.job import Job
+from hpod.runtime.channel import Channel, TrialChannel
 from hpod.store.home import locator
 from hpod.store.store import Store
 from hpod.worker import variables
@@ -33,7 +31,7 @@ class _InlineLauncher:
     isolates = False
 
     def __init__(self) -> None:
-        self.calls: queue.SimpleQueue[tuple[Recipe, Channel]] = queue.SimpleQueue()
+        self.calls: queue.SimpleQueue[tuple[Recipe, TrialChannel]] = queue.SimpleQueue()
 
     def warm(self, recipe: Recipe) -> None:
         pass
@@ -45,7 +43,7 @@ class _InlineLauncher:
         ours, theirs = socket.socketpair()
         processes = Processes(pids=[os.getpid()])
         processes.connect(0, ours)
-        self.calls.put((recipe, Channel(theirs)))
+        self.calls.put((recipe, Channel(theirs, protocol.TRIAL)))
         return processes
 
     def release(self, processes: Processes, reuse: Hashable | None) -> None:
@@ -82,15 +80,17 @@ def serve_inline(options: WorkerOptions, done: Callable[[], bool]) -> None:
             drain()
             while not serving.done():  # an attempt may have been handed over in the meantime
                 with contextlib.suppress(queue.Empty, OSError):
-                    launcher.calls.get(timeout=0.05)[1].send("end", _INTERRUPTED, (0, 0))
+                    launcher.calls.get(timeout=0.05)[1].send(protocol.Finished(_INTERRUPTED, (0, 0)))
         serving.result()
 
 
-def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
+def _run(recipe: Recipe, channel: TrialChannel, drain: Callable[[], None]) -> None:
     with contextlib.closing(channel), contextlib.suppress(EOFError, ConnectionError):
         end = _INTERRUPTED
         try:
-            job = codec.structure(Job, (channel.receive() or [])[1])
+            order = channel.receive()
+            assert isinstance(order, protocol.Run)
+            job = order.job
             for descriptor in channel.take_files(2):  # the output stays on the terminal
                 os.close(descriptor)
             if job.ranks is None:
@@ -105,7 +105,7 @@ def _run(recipe: Recipe, channel: Channel, drain: Callable[[], None]) -> None:
             raise
         finally:
             with contextlib.suppress(ConnectionError):
-                channel.send("end", end, (0, 0))
+                channel.send(protocol.Finished(end, (0, 0)))
 
 
 @contextlib.contextmanager

@@ -12,11 +12,12 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from hpod.model.errors import HpodError
 from hpod.model.exits import describe_exit
-from hpod.worker.link import Link
+from hpod.runtime import protocol
+from hpod.worker.link import Closed, Link
 from hpod.worker.scratch import Scratch, remove
 
 _SERVER_IDLE_S = 60.0
@@ -41,19 +42,26 @@ class Recipe:
     preload: tuple[str, ...]
 
 
+class KeeperLost:
+    """Nothing more will be heard of any rank."""
+
+
+Event = protocol.FromTrial | protocol.Exited | Closed | KeeperLost
+
+
 @dataclass
 class Processes:
-    """One per rank. `heard(rank, message)` also gets ["exited", ...] for each, or ["lost"] for all."""
+    """One per rank. `heard` gets each event with the rank that it is about."""
 
-    links: list[Link] = field(default_factory=list)
+    links: list[Link[protocol.ToTrial, protocol.FromTrial]] = field(default_factory=list)
     pids: list[int] = field(default_factory=list)
     signal: Callable[[int], None] = lambda number: None
-    heard: Callable[[int, list[Any]], None] = lambda rank, message: None
+    heard: Callable[[int, Event], None] = lambda rank, message: None
     resident: Path | None = None  # where a reused one keeps its code
     alive: bool = True
 
     def connect(self, rank: int, connection: socket.socket) -> None:
-        self.links.append(Link(connection, lambda message: self.heard(rank, message)))
+        self.links.append(Link(connection, protocol.FACING_TRIAL, lambda message: self.heard(rank, message)))
 
 
 class Launcher(Protocol):
@@ -79,7 +87,7 @@ class Launcher(Protocol):
 
 class _Keeper:
     def __init__(self, server: _Server, connection: socket.socket) -> None:
-        self.link = Link(connection, self._hear)
+        self.link = Link(connection, protocol.FACING_KEEPER, self._hear)
         self._server = server
         self._processes: Processes | None = None
         self._forked: asyncio.Future[None] | None = None
@@ -87,32 +95,32 @@ class _Keeper:
 
     async def fork(self, ranks: int, warm: bool = False) -> Processes:
         self._processes = processes = Processes()
-        processes.signal = lambda number: self.link.offer("signal", number) if processes.alive else None
+        processes.signal = lambda number: self.link.offer(protocol.Kill(number)) if processes.alive else None
         self._forked, self._living = asyncio.get_running_loop().create_future(), ranks
         pairs = [socket.socketpair() for _ in range(ranks)]
-        self.link.send("fork", ranks, warm, files=[theirs.fileno() for _, theirs in pairs])
+        self.link.send(protocol.Fork(ranks, warm), files=[theirs.fileno() for _, theirs in pairs])
         for rank, (ours, theirs) in enumerate(pairs):
             processes.connect(rank, ours)
             theirs.close()
         await self._forked
         return processes
 
-    def _hear(self, message: list[Any]) -> None:
+    def _hear(self, message: protocol.FromKeeper | Closed) -> None:
         processes, forked = self._processes, self._forked
         if processes is None or forked is None:
             return
-        if message[0] == "forked":
-            processes.pids = message[1]
-        elif message[0] == "exited":
+        if isinstance(message, protocol.Forked):
+            processes.pids = message.pids
+        elif isinstance(message, protocol.Exited):
             self._living -= 1
-            processes.links[message[1]].read_all()
+            processes.links[message.rank].read_all()
             processes.alive = self._living > 0
-            processes.heard(message[1], ["exited", *message[2:]])
+            processes.heard(message.rank, message)
         else:
             for link in processes.links:
                 link.read_all()
             processes.alive = False
-            processes.heard(0, ["lost"])
+            processes.heard(0, KeeperLost())
         if not forked.done():
             forked.set_result(None)
         if not processes.alive:
@@ -143,7 +151,7 @@ class _Server:
                 cwd=folder,
                 start_new_session=True,
             )
-        self.link = Link(ours, lambda message: self._answered.set())
+        self.link = Link(ours, protocol.FACING_SERVER, lambda message: self._answered.set())
 
     async def _keeper(self) -> _Keeper:
         self.used = time.monotonic()
@@ -158,7 +166,7 @@ class _Server:
             raise LaunchError(self.process.poll(), self._log.read_text(errors="replace")[-4000:])
         ours, theirs = socket.socketpair()
         with theirs:
-            self.link.send("keeper", files=[theirs.fileno()])
+            self.link.send(protocol.NewKeeper(), files=[theirs.fileno()])
         self.keepers.append(_Keeper(self, ours))
         return self.keepers[-1]
 
@@ -185,8 +193,9 @@ class _Server:
         return any(not each.link.closed and each not in self.idle for each in self.keepers)
 
     def close(self) -> None:
-        for link in (self.link, *(each.link for each in self.keepers)):
-            link.close()
+        self.link.close()
+        for keeper in self.keepers:
+            keeper.link.close()
         if not self._answered.is_set():  # it is still importing, and has started nothing
             self.process.kill()
             self._answered.set()

@@ -6,30 +6,34 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Generic
 
-from hpod.model import codec
 from hpod.runtime.channel import Channel
+from hpod.runtime.protocol import Hears, Sends, Side
 
 
-class Link:
-    """`heard` gets each message, and then ["closed"]."""
+class Closed:
+    """The other end is gone, or has written what is no message."""
 
-    def __init__(self, connection: socket.socket, heard: Callable[[list[Any]], None]) -> None:
+
+class Link(Generic[Sends, Hears]):
+    def __init__(
+        self, connection: socket.socket, side: Side[Sends, Hears], heard: Callable[[Hears | Closed], None]
+    ) -> None:
         self.heard = heard
         self.closed = False
-        self._channel = Channel(connection)
+        self._channel = Channel(connection, side)
         self._loop = asyncio.get_running_loop()
         self.resume()
 
-    def send(self, *message: Any, files: Sequence[int] = ()) -> None:
+    def send(self, message: Sends, files: Sequence[int] = ()) -> None:
         with contextlib.suppress(OSError):  # its death is heard of through the reading side
-            self._channel.send(*message, files=files)
+            self._channel.send(message, files)
 
-    def offer(self, *message: Any) -> None:
+    def offer(self, message: Sends) -> None:
         """Send a short message, unless the other end has left so many unread that this would wait."""
         with contextlib.suppress(OSError):
-            self._channel.socket.send(codec.pack(message), socket.MSG_DONTWAIT)
+            self._channel.socket.send(message.pack(), socket.MSG_DONTWAIT)
 
     def pause(self) -> None:
         if not self.closed:
@@ -46,14 +50,13 @@ class Link:
     def _read(self, fills: int) -> None:
         try:
             for _ in range(fills):
-                if self.closed or not self._channel.readable():
+                if self.closed or not self._channel.fill(wait=False):
                     return
-                self._channel.fill()
                 while not self.closed and (message := self._channel.buffered()) is not None:
                     self.heard(message)
         except (EOFError, ValueError, TypeError, LookupError):  # a trial can write anything into its channel
             self.close()
-            self.heard(["closed"])
+            self.heard(Closed())
 
     def close(self) -> None:
         self.pause()

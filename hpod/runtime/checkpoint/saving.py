@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hpod.model.progress import Progress
-from hpod.runtime.channel import Channel
+from hpod.runtime import protocol
+from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint.save_history import Choice, SaveHistory
 from hpod.runtime.checkpoint.save_order import Timeline
 from hpod.runtime.checkpoint.state import State
@@ -29,7 +30,7 @@ _ORDER_IN_DOUBT = (
 class Saver:
     """Tracked objects are saved at a report. The code's own folder is copied after each of its saves."""
 
-    def __init__(self, job: Job, channel: Channel, state: State, warn: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, channel: TrialChannel, state: State, warn: Callable[[str], None]) -> None:
         self._job = job
         self._channel = channel
         self._state = state
@@ -78,7 +79,7 @@ class Saver:
         elif best or now:
             target = self._new_folder()
             self._state.save(target)
-            self._channel.send("save", target.name, progress, best, now)
+            self._channel.send(protocol.StateSaved(target.name, progress, best, now))
         if now:
             self._saved_at = time.monotonic()
             self._save_took_s = self._saved_at - start
@@ -124,7 +125,7 @@ class Saver:
     def _send(self, choice: Choice, best: bool, now: bool) -> None:
         target = self._new_folder()
         choice.link_into(target)
-        self._channel.send("save", target.name, choice.progress, best, now)
+        self._channel.send(protocol.StateSaved(target.name, choice.progress, best, now))
 
     def _new_folder(self) -> Path:
         self._saves += 1
