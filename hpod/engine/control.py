@@ -34,7 +34,7 @@ class Control:
         elif request.action == "resume":
             self.move(ExperimentEvent.RESUME)
         elif request.action == "cancel":
-            self.move(ExperimentEvent.CANCEL, request.reason or "cancelled by a user")
+            self._cancel(request.reason or "cancelled by a user")
         elif request.action == "finish":
             if not self._machine.phase.is_over:
                 self.end_search(request.reason)
@@ -66,8 +66,13 @@ class Control:
 
     def pause_for(self, fault: PluginFault) -> None:
         advice = "Mend it and run `hpod update`, or try again with `hpod resume`."
-        reason = f"the {fault.name} {fault.verb} {fault.summary}. {advice}"
-        self.move(ExperimentEvent.FAULT, reason, fault.traceback or fault.summary)
+        self.move(ExperimentEvent.FAULT, f"the {fault.text}. {advice}", fault.traceback or fault.summary)
+
+    def _cancel(self, reason: str) -> None:
+        state = self._state
+        self.move(ExperimentEvent.CANCEL, reason)
+        for number in sorted(state.open):
+            state.tell(state.trials[number], Halt.CANCEL, hurry=True)
 
     def _resume_all(self) -> None:
         state = self._state

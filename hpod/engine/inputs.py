@@ -30,6 +30,10 @@ class PluginFault:
     traceback: str
     verb: str = "raised"  # goes between the name and the summary
 
+    @property
+    def text(self) -> str:
+        return f"{self.name} {self.verb} {self.summary}"
+
 
 @dataclass
 class Inputs:

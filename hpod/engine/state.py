@@ -162,11 +162,11 @@ class State:
     def running_attempt(self, trial: Trial) -> Attempt | None:
         return trial.attempt(trial.work.ticket) if trial.work else None
 
-    def tell(self, trial: Trial, halt: Halt | None = None, cleared: int = 0) -> None:
+    def tell(self, trial: Trial, halt: Halt | None = None, cleared: int = 0, hurry: bool = False) -> None:
         assert trial.work is not None
         attempt = self.running_attempt(trial)
         supervisor = attempt.supervisor if attempt else None
-        self.round.verdicts.append(Verdict(trial.number, trial.work.ticket, supervisor, cleared, halt))
+        self.round.verdicts.append(Verdict(trial.number, trial.work.ticket, supervisor, cleared, halt, hurry))
 
     def emit(self, kind: str, trial: int = -1, **data: Any) -> None:
         if self.records_events:

@@ -75,6 +75,7 @@ class Verdict:
     supervisor: str | None  # whom to wake, if known
     cleared: int = 0  # the attempt may train on past this step
     halt: Halt | None = None
+    hurry: bool = False  # a user has cancelled, and is not kept waiting for uploads
 
 
 @dataclass(frozen=True)
