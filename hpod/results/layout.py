@@ -30,6 +30,8 @@ AUTOMATIC = (
     *("time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"),
     *("hostname", "pid"),
 )
+#: What a line of result.json has under `hpod`: the fields of a `Report` but for its metrics.
+OWN_KEYS = ("step", "time", "attempt", "sequence")
 _RESERVED = ("config", "hpod")
 _EXACT = "exact"
 _REVISIONS = "editions"  # the key under which an export stores its revisions
@@ -125,13 +127,14 @@ class Stamper:
             report = following
 
 
-def result_line(report: Report, automatic: dict[str, Any], config: dict[str, Any]) -> str:
+def result_entry(
+    metrics: dict[str, Any], automatic: dict[str, Any], own: dict[str, Any], config: Any
+) -> dict[str, Any]:
     """A metric may have any name, so those that meet a filled-in key are repeated under `hpod`."""
-    own: dict[str, Any] = {name: value for name, value in vars(report).items() if name != "metrics"}
-    if shadowed := {name: value for name, value in report.metrics.items() if _is_taken(name)}:
-        own["metrics"] = shadowed
-    metrics = nest(report.metrics, "/")
-    return json.dumps({**metrics, **automatic, **metrics, "config": config, "hpod": own}) + "\n"
+    if shadowed := {name: value for name, value in metrics.items() if _is_taken(name)}:
+        own = own | {"metrics": shadowed}
+    nested = nest(metrics, "/")
+    return {**nested, **automatic, **nested, "config": config, "hpod": own}
 
 
 def _is_taken(name: str) -> bool:

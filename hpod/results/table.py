@@ -96,7 +96,8 @@ class Columns:
             if name in progress.low:
                 extremes = {f"{column}.min": progress.low[name], f"{column}.max": progress.high[name]}
                 self._extremes |= dict.fromkeys(extremes)
-                row = extremes | row
+                for extreme, number in extremes.items():
+                    row.setdefault(extreme, number)
         return row
 
     def all(self) -> list[str]:

@@ -11,11 +11,14 @@ one it takes the union over all runs.
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import math
 import struct
 from collections.abc import Mapping
 from typing import IO, Any
+
+import google_crc32c
 
 from hpod.model.kinds import as_json
 from hpod.model.progress import finite
@@ -45,12 +48,7 @@ class EventFile:
     def add(self, report: Report) -> None:
         if (axis := finite(report.metrics.get(_AXIS))) is not None and abs(axis) < 2**63:
             self.axis = int(axis)
-        scalars = b"".join(
-            _nested(1, _text(1, name) + _single(2, number))
-            for name, value in report.metrics.items()
-            if name != _AXIS and (number := value if isinstance(value, float) else finite(value)) is not None
-        )
-        if scalars:
+        if scalars := _scalars(report.metrics):
             step = report.step if self.axis is None else self.axis
             self._write_event(report.time, _integer(2, step) + _nested(5, scalars))
 
@@ -67,6 +65,39 @@ class EventFile:
         event = _double(1, time) + fields
         for part in (struct.pack("<Q", len(event)), event):
             self._file.write(part + struct.pack("<I", _masked_crc32c(part)))
+
+
+def _scalars(metrics: Mapping[str, Any]) -> bytes:
+    """The values of a Summary. One call packs them all, since a report may have thousands."""
+    are_scalars, packer, heads = _summary_layout(tuple(metrics), tuple(map(type, metrics.values())))
+    fields = list(heads)
+    fields[1::2] = itertools.compress(metrics.values(), are_scalars)
+    try:
+        return packer.pack(*fields)
+    except (OverflowError, struct.error):
+        return _scalars({name: _within_float32(value) for name, value in metrics.items()})
+
+
+@functools.lru_cache(256)
+def _summary_layout(
+    names: tuple[str, ...], types: tuple[type, ...]
+) -> tuple[list[bool], struct.Struct, tuple[Any, ...]]:
+    """Which metrics are scalars, and their fields: the bytes before each number, and a gap for it."""
+    are_scalars = [
+        name != _AXIS and issubclass(kind, (int, float)) for name, kind in zip(names, types, strict=True)
+    ]
+    simple_value = bytes([2 << 3 | 5])
+    heads = [
+        _nested(1, _text(1, name) + simple_value + bytes(4))[:-4]
+        for name in itertools.compress(names, are_scalars)
+    ]
+    packer = struct.Struct("<" + "".join(f"{len(each)}sf" for each in heads))
+    return are_scalars, packer, tuple(field for head in heads for field in (head, None))
+
+
+def _within_float32(value: Any) -> float | None:
+    number = value if isinstance(value, float) else finite(value)
+    return number * math.inf if number and abs(number) > _LARGEST_FLOAT32 else number
 
 
 def _value(value: Any) -> bytes:
@@ -96,10 +127,6 @@ def _double(field: int, number: float) -> bytes:
     return struct.pack("<Bd", field << 3 | 1, number)
 
 
-def _single(field: int, number: float) -> bytes:
-    return struct.pack("<Bf", field << 3 | 5, number * math.inf if abs(number) > _LARGEST_FLOAT32 else number)
-
-
 def _nested(field: int, content: bytes) -> bytes:
     return bytes([field << 3 | 2]) + _varint(len(content)) + content
 
@@ -108,17 +135,6 @@ def _text(field: int, text: str) -> bytes:
     return _nested(field, text.encode(errors="backslashreplace"))
 
 
-@functools.cache
-def _crc_table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [each >> 1 ^ (0x82F63B78 if each & 1 else 0) for each in table]
-    return table
-
-
 def _masked_crc32c(data: bytes) -> int:
-    table, crc = _crc_table(), 0xFFFFFFFF
-    for byte in data:
-        crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
+    crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

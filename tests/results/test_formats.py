@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from hpod.results import formats, layout
+from hpod.results import formats, layout, lines
 from hpod.results.source import Report
 
 
@@ -46,6 +46,6 @@ def test_a_result_line_gives_back_metrics_of_any_name():
         "\ud800": None,
     }
     report = Report(3, metrics, 1.5, 1, 4)
-    line = layout.result_line(report, {"step": 3, "done": False}, {"lr": 1})
+    line = lines.result_line(report, lines.Texts(metrics), lines.Texts({"step": 3, "done": False}), "{}")
     assert layout.read_result_line(line) == report
     assert [layout.read_result_line(each) for each in (line[:-9], "", "[]", "{}")] == [None] * 4
