@@ -8,14 +8,17 @@ import time
 import warnings
 from pathlib import Path
 
+import psutil
+
 from hpod.client.experiment import Experiment, source_of
 from hpod.client.exporting import Export, OccupiedError
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import HpodError, HpodWarning
 
 FOLDER = "hpod-results"
-_EVERY_S = 2.0
-_REST_PER_WORK = 4  # so that the trials keep most of a core however short they are
+_EVERY_S = 1.0
+# Of a core. It works as much as the machine has to spare, since the run must wait for what is left at its end.
+_LEAST_SHARE, _MOST_SHARE = 0.2, 0.8
 
 
 class Mirror:
@@ -37,11 +40,16 @@ class Mirror:
 
     def _follow(self) -> None:
         pause_s = _EVERY_S
-        while self._export and not self._stop.wait(pause_s):
+        while self._export:
+            idle_s = psutil.cpu_times().idle
+            if self._stop.wait(pause_s):
+                return
+            idle_cores = (psutil.cpu_times().idle - idle_s) / pause_s
+            share = min(max(idle_cores, _LEAST_SHARE), _MOST_SHARE)
             began = time.monotonic()
             with contextlib.suppress(HpodError, OSError):  # the last pass reports what lasts
                 self._export.sync()
-            pause_s = max(_EVERY_S, _REST_PER_WORK * (time.monotonic() - began))
+            pause_s = max(_EVERY_S, (time.monotonic() - began) * (1 / share - 1))
 
     def abandon(self) -> None:
         self._stop.set()

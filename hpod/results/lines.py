@@ -7,6 +7,7 @@ trial mostly have the same names, and a template is made once for each set of th
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import operator
 import re
@@ -103,8 +104,11 @@ def _json_template(
     metrics: tuple[str, ...], automatic: tuple[str, ...]
 ) -> tuple[tuple[str, ...], Callable[[Sequence[str]], tuple[str, ...]]]:
     """A line with every second piece left open, and what picks the texts for those."""
-    places = iter(range(len(metrics) + len(automatic) + len(layout.OWN_KEYS) + 1))
-    groups = [dict(zip(names, places, strict=False)) for names in (metrics, automatic, layout.OWN_KEYS)]
+    places = itertools.count()
+
+    def placed(names: Iterable[str]) -> dict[str, int]:
+        return {name: next(places) for name in names}
+
     pieces = [""]
     picked = []
 
@@ -119,6 +123,6 @@ def _json_template(
                 pieces.extend(["", ""])
         pieces[-1] += "}"
 
-    add(layout.result_entry(*groups, config=next(places)))
+    add(layout.result_entry(placed(metrics), placed(automatic), placed(layout.OWN_KEYS), next(places)))
     pieces[-1] += "\n"
     return tuple(pieces), operator.itemgetter(*picked)
