@@ -49,7 +49,7 @@ class Children:
         """Where a driver may write. Its host removes that, since a driver that is killed cannot."""
         return self._home.path / "run" / f"scratch-{token}"
 
-    def employ(self, child: Child, job: Mapping[str, str | None]) -> None:
+    def employ(self, child: Child, job: Mapping[str, object]) -> None:
         """Hand the spare its job. That goes through a pipe, because it may hold credentials."""
         self._spare = None
         assert child.stdin

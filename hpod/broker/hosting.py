@@ -14,7 +14,9 @@ from dataclasses import dataclass, field
 
 from hpod.broker import folder, process, records
 from hpod.broker.children import Child, Children
+from hpod.broker.crashes import Crashes
 from hpod.broker.records import DriverRecord
+from hpod.model import driver_exit
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError
 from hpod.model.exits import describe_exit
 from hpod.model.fleet import DriverStatus
@@ -50,6 +52,7 @@ class _Hosted:
 class _Backoff:
     strikes: int = 0
     until: float = 0.0
+    crashes: Crashes = field(default_factory=Crashes)
 
 
 class Hosting:
@@ -135,21 +138,27 @@ class Hosting:
             if self._home:
                 records.write(self._home, record.file, record)
             job = {"experiment": experiment, "token": token, "broker": self._invite}
-            self._children.employ(child, job | {"scratch": str(self._children.scratch(token))})
+            scratch = str(self._children.scratch(token))
+            self._children.employ(child, {**job, "scratch": scratch, "crash": self._crash(experiment)})
             self._hosted.append(_Hosted(record, child))
             self._employed = time.monotonic()
             log.info("Driver %d has taken on %s.", child.pid, name)
+
+    def _crash(self, experiment: str) -> dict[str, str] | None:
+        verdict = self._backoff.get(experiment, _Backoff()).crashes.verdict
+        where = f"The drivers' output is in {self._children.log} on {socket.gethostname()}."
+        return verdict | {"traceback": where} if verdict else None
 
     def _release_ended(self) -> None:
         for hosted in [each for each in self._hosted if not each.is_alive()]:
             record, note = hosted.record, self._note(hosted)
             self._store.leases.release_driver(record.experiment, record.token, note)
             self._hosted.remove(hosted)
+            self._back_off(hosted, failed=bool(note))
             shutil.rmtree(self._children.scratch(record.token), ignore_errors=True)
             if self._home:
                 (self._home.path / record.file).unlink(missing_ok=True)
             log.info("Driver %d has ended%s", record.process.pid, f": {note}" if note else ".")
-            self._back_off(hosted, failed=bool(note))
             self._store.bell.ring([bell.EXPERIMENTS])
 
     def _note(self, hosted: _Hosted) -> str:
@@ -166,6 +175,9 @@ class Hosting:
         lacks. Clean exits count too, while the experiment goes on wanting a driver."""
         now, backoff = time.monotonic(), self._backoff.setdefault(hosted.record.experiment, _Backoff())
         backoff.strikes = backoff.strikes + 1 if now - hosted.since < _QUICK_S else 1
+        calls = driver_exit.open_calls(self._children.scratch(hosted.record.token))
+        code = hosted.child.returncode if hosted.child else 0
+        backoff.crashes.add(code, calls, was_quick=now - hosted.since < _QUICK_S)
         if failed or backoff.strikes > 1:
             backoff.until = now + min(_LONGEST_DELAY_S, _FIRST_DELAY_S * 2 ** min(backoff.strikes - 1, 10))
 

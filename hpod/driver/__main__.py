@@ -9,7 +9,9 @@ import sys
 
 from hpod.driver.driver import Driver
 from hpod.driver.lease import keep_lease
-from hpod.model.errors import HpodError
+from hpod.engine.inputs import PluginFault
+from hpod.model import driver_exit
+from hpod.model.errors import BrokerError, HpodError
 from hpod.store.home import locator
 from hpod.store.store import Store
 
@@ -22,16 +24,31 @@ def main() -> int:
     job = json.loads(line)
     os.mkdir(job["scratch"])
     gc.set_threshold(100_000, 50)  # nearly all that it makes is trials, which stay
+    crash = PluginFault(**job["crash"]) if job.get("crash") else None
     try:
         store = Store.at(locator(job["broker"]), _PATIENCE_S)
-        driver = Driver(store, job["experiment"], job["token"], job["scratch"])
+        driver = Driver(store, job["experiment"], job["token"], job["scratch"], crash)
         # A plug-in may never return, so losing the lease must not depend on the loop noticing it.
-        keep_lease(store, job["experiment"], job["token"], driver.lease_s, driver.note, lambda: os._exit(0))
+        keep_lease(
+            store,
+            job["experiment"],
+            job["token"],
+            driver.lease_s,
+            lambda: _look_in_on(driver),
+            lambda: os._exit(0),
+        )
         driver.run()
     except HpodError as error:
         print(f"Driver {os.getpid()} gave up: {error}", file=sys.stderr)
-        return 1
+        return driver_exit.BROKER_TROUBLE if isinstance(error, BrokerError) else 1
     return 0
+
+
+def _look_in_on(driver: Driver) -> str:
+    """A call that blocks the loop cannot be interrupted, so a successor has to hear the user instead."""
+    if actions := driver.held_up_actions():
+        os._exit(0 if "update" in actions else driver_exit.STUCK)
+    return driver.note()
 
 
 if __name__ == "__main__":

@@ -60,11 +60,12 @@ class _Watched(CallbackList):
         super().__init__(callbacks, on_error)
         self._stopwatch = stopwatch
         self.silenced = False
+        self.round = -1  # that they are being told of
 
     def _call(self, name: str, hook: str, /, *arguments: Any, **keywords: Any) -> Any:
         if self.silenced:
             return None
-        with self._stopwatch.timing(f"callback {name}"):
+        with self._stopwatch.timing(f"callback {name}", (hook, self.round)):
             return super()._call(name, hook, *arguments, **keywords)
 
 
@@ -150,12 +151,13 @@ class Calling(PluginThread[_News]):
             self._save()
         self.deliver(Outbox(heard=self._saved if self._unsaved else self._heard))
 
-    def _build(self) -> CallbackList:
+    def _build(self) -> _Watched:
         settings, made = self._settings, []
         for plugin in settings.callbacks:
             self.name = f"callback {plugin.name}"  # a fault here is put down to it, and pauses the experiment
             try:
-                made.append((plugin, catalogue.make_callback(plugin)))
+                with self.stopwatch.watching(self.name, "construction"):
+                    made.append((plugin, catalogue.make_callback(plugin)))
             except Exception as error:
                 self._blame(plugin.name, "its construction", error)  # a search that has ended cannot pause
                 raise
@@ -191,6 +193,7 @@ class Calling(PluginThread[_News]):
 
     def _tell(self, news: _News) -> None:
         callbacks = self._build() if self._callbacks is None else self._callbacks
+        callbacks.round = news.round
         common: dict[str, Any] = {"iteration": news.round, "trials": list(self._trials)}
         if events := [each for each in news.events if each.trial >= 0]:
             callbacks.on_step_begin(**common)

@@ -24,8 +24,8 @@ def keep_lease(
     lost: Callable[[], None],
 ) -> None:
     def renew() -> bool:
-        status = DriverStatus(socket.gethostname(), os.getpid(), note())
         with contextlib.suppress(BrokerAwayError):
+            status = DriverStatus(socket.gethostname(), os.getpid(), note())
             return store.leases.renew_driver(experiment, token, status, HELD_SHARE * lease_s)
         return True
 

@@ -12,11 +12,15 @@ from typing import Generic, TypeVar
 
 from hpod.engine.guarded_scheduler import fault_of
 from hpod.engine.inputs import PluginFault, SearchOver, Suggestion
+from hpod.model.driver_exit import CallMarker
 from hpod.model.experiment import Memory, Round
 from hpod.model.units import format_duration
 
 N = TypeVar("N")
 SLOW_S = 2.0
+OVERDUE_S = 30.0
+#: As the round that a plug-in has heard: it will hear no more, so the end must not wait for it.
+DEAF = 2**62
 
 
 @dataclass
@@ -34,20 +38,39 @@ class Stopwatch:
     """Knows which plug-in is being waited for."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
+        self.marker: CallMarker | None = None
         self._warn = warn
         self._busy: tuple[str, float] | None = None
         self._named: set[str] = set()
 
     @contextlib.contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        self._busy = (name, start := time.monotonic())
+    def watching(self, name: str, place: object) -> Iterator[None]:
+        """For a call that may well be slow, such as an import."""
+        self._busy = (name, time.monotonic())
+        if self.marker:
+            self.marker.write(name, place)
         try:
             yield
         finally:
             self._busy = None
+            if self.marker:
+                self.marker.clear()
+
+    @contextlib.contextmanager
+    def timing(self, name: str, place: object) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            with self.watching(name, place):
+                yield
+        finally:
             if (took := time.monotonic() - start) > SLOW_S and name not in self._named:
                 self._named.add(name)
                 self._warn(f"The {name} is slow: one call took {format_duration(took)}.")
+
+    def overdue(self) -> str | None:
+        """The plug-in whose call has lasted longer than anything should wait for it."""
+        busy = self._busy
+        return busy[0] if busy and time.monotonic() - busy[1] > OVERDUE_S else None
 
     def note(self) -> str:
         if (busy := self._busy) and (took := time.monotonic() - busy[1]) > SLOW_S:
@@ -129,5 +152,4 @@ class PluginThread(Generic[N]):
                     self.hear([each for each in news if each is not None])
         except BaseException as error:
             self._stopped = True
-            # It will hear nothing more, so the end must not wait for it.
-            self.deliver(Outbox(proposals=[fault_of(self.name, error)], heard=2**62))
+            self.deliver(Outbox(proposals=[fault_of(self.name, error)], heard=DEAF))

@@ -13,6 +13,7 @@ from typing import TypeVar
 from hpod.engine.engine import Setup
 from hpod.model.errors import HpodError
 from hpod.model.experiment import PICKLED, PYTHON, Code, Revision
+from hpod.model.plugins import Scheduler, Searcher
 from hpod.search import catalogue
 from hpod.spec.settings import Settings
 from hpod.store.store import Store
@@ -41,6 +42,13 @@ class Plugins:
             lambda: _made(catalogue.make_scheduler, settings, revision.code),
             revision.warm_start,
         )
+
+    def bare_setup(self, revision: Revision) -> Setup:
+        """Without any of the user's code. Such an engine can pause, cancel and record, but not search."""
+        settings = Settings.from_dict(revision.settings)
+        if own_scheduler(settings):
+            return Setup(settings, revision.seed, Searcher, Scheduler)
+        return Setup(settings, revision.seed, Searcher, lambda: catalogue.make_scheduler(settings))
 
     def unload(self) -> None:
         """Forget the snapshot's modules, so that an update's are imported afresh."""

@@ -42,7 +42,8 @@ class Searching(PluginThread[tuple[News, int]]):
             proposer.set_up()
         missed = self._rounds_after(proposer.heard) if proposer.listens else ()
         for round in itertools.takewhile(lambda each: each.number <= self._built_after, missed):
-            proposer.replay(News.of(round, self._objectives))
+            with self._timing():
+                proposer.replay(News.of(round, self._objectives))
 
     def patience_s(self) -> float | None:
         return _ASK_AGAIN_S if self._waits else None
@@ -77,4 +78,6 @@ class Searching(PluginThread[tuple[News, int]]):
         return outbox
 
     def _timing(self) -> contextlib.AbstractContextManager[None]:
-        return self.stopwatch.timing(self.name) if self._timed else contextlib.nullcontext()
+        if not self._timed:
+            return contextlib.nullcontext()
+        return self.stopwatch.timing(self.name, self._proposer.points)

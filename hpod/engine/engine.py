@@ -65,6 +65,8 @@ class Engine:
         self._attempts = Attempts(state, lifecycle, scheduler)
         self._control = Control(state, lifecycle)
         self._planner = WorkPlanner(state, lifecycle, scheduler, bool(searcher.adaptive) or scheduler.pauses)
+        #: If `decide` has raised, the result that it raised on.
+        self.applying: Message | None = None
         self._clock: float | None = None
         self._built_at = state.round.time  # of the round that it was built from
 
@@ -136,8 +138,10 @@ class Engine:
         abandoned = set(inputs.abandoned)
         for message in _in_sequence(by_queue.pop(Queue.RESULT)):
             drained = message.supervisor in leaving or (message.trial, message.ticket) in abandoned
+            self.applying = message
             if self._attempts.apply(message, drained):
                 state.round.observed.setdefault(Queue.RESULT.value, []).append(message.id)
+        self.applying = None
         state.reindex()
         self._leave(leaving, abandoned)
         for message in by_queue[Queue.REQUEST]:

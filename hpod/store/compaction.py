@@ -10,6 +10,8 @@ a merged round holds them.
 
 from __future__ import annotations
 
+import dataclasses
+
 import msgspec
 
 from hpod.model.messages import Verdict
@@ -125,8 +127,12 @@ def _merged(rounds: list[_Round]) -> _Round:
         for verdict in round.verdicts:
             ticket = (verdict.trial, verdict.ticket)
             earlier = verdicts.get(ticket, verdict)
-            cleared = max(earlier.cleared, verdict.cleared)
-            verdicts[ticket] = Verdict(*ticket, verdict.supervisor, cleared, verdict.halt or earlier.halt)
+            verdicts[ticket] = dataclasses.replace(
+                verdict,
+                cleared=max(earlier.cleared, verdict.cleared),
+                halt=verdict.halt or earlier.halt,
+                hurry=verdict.hurry or earlier.hurry,
+            )
     merged.trials = list(trials.values())
     merged.verdicts = list(verdicts.values())
     return merged

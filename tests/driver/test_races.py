@@ -7,10 +7,12 @@ import psutil
 import pytest
 
 from hpod.driver import observing
-from hpod.driver.driver import DeposedError
+from hpod.driver.driver import DeposedError, Driver
+from hpod.engine.inputs import PluginFault
 from hpod.engine.lifecycle import MOST_LOSSES
 from hpod.model.errors import BrokerAwayError
 from hpod.model.messages import Ended, Halt, Queue
+from hpod.model.progress import Progress
 from hpod.model.states import Outcome
 from hpod.store.home import locator
 from hpod.store.store import Store
@@ -88,8 +90,8 @@ def test_a_woken_driver_that_commits_first_is_fenced_by_the_takeover(staged, dri
     new = stage.driver(take_over=False)
     build, woken = new._build, []
 
-    def build_while_the_old_one_wakes(*arguments):
-        build(*arguments)
+    def build_while_the_old_one_wakes(*arguments, **options):
+        build(*arguments, **options)
         if not woken:
             woken.append(old.run_once())
 
@@ -349,3 +351,24 @@ def test_a_claim_is_never_retried_blindly(staged, driverless):
     with pytest.raises(BrokerAwayError):
         Store(connection).work.claim(stage.id, "someone", "token")
     assert stage.store.queues.depth(Queue.WORK, stage.id).pending == 1
+
+
+def test_a_result_that_crashes_every_driver_costs_one_attempt(staged, monkeypatch):
+    stage = staged()
+    stage.driver()
+    ticket = Actor(stage).start()
+    stage.settle()
+    ticket.report(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "add", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            stage.settle()
+        crash = PluginFault("experiment", "3 drivers in a row", "log", "ended")
+        stage.drivers.append(Driver(stage.store, stage.id, "next", crash=crash))
+        stage.drivers[-1].take_over()
+        stage.settle()
+    assert "set aside: the driver raised ZeroDivisionError" in stage.standing().warnings[0]
+    stage.ask("resume")
+    Actor(stage).start().report(1).end()
+    wait_for(lambda: stage.settle() or stage.standing().state == "completed")
+    assert outcomes(stage.trials()[0]) == [Outcome.LOST, Outcome.COMPLETED]
