@@ -12,7 +12,8 @@ from hpod.client.reading import BrokerSource
 from hpod.client.warm_start import earlier_trials
 from hpod.model.errors import InputError
 from hpod.model.experiment import Experiment, Revision
-from hpod.spec.settings import Settings, differences
+from hpod.spec.differences import differences
+from hpod.spec.settings import Settings
 from hpod.store.store import Store
 
 # An update of only these leaves the file that started the experiment good for continuing it.
@@ -59,11 +60,11 @@ def _compare(store: Store, project: Project, record: Experiment) -> tuple[list[s
     stored = comparable(source.settings(newest))
     code = project.snapshot.changes_from(source.revision(newest).code, store.code, only_inputs=True)
     changes = differences(stored, wanted)
-    if changes and not code and all(each.partition(":")[0] in _BUDGETS for each in changes):
+    if changes and not code and all(each.key in _BUDGETS for each in changes):
         earlier = (comparable(source.settings(number)) for number in range(newest))
         if any(not differences(each, wanted) for each in earlier):
-            return [], differences(wanted, stored)
-    return changes + code, []
+            return [], [str(each) for each in differences(wanted, stored)]
+    return [*map(str, changes), *code], []
 
 
 def _refusal(name: str, changes: list[str]) -> str:

@@ -18,7 +18,8 @@ from hpod.client.warm_start import earlier_trials
 from hpod.model.errors import HpodError, InputError
 from hpod.model.experiment import PICKLED, Revision
 from hpod.spec import checks, loading
-from hpod.spec.settings import Settings, differences
+from hpod.spec.differences import Difference, differences
+from hpod.spec.settings import Settings
 from hpod.store.home import Home
 from hpod.store.store import Store
 
@@ -83,15 +84,15 @@ class Updates:
         code = taken.changes_from(self._base.code, self._store.code) if taken else []
         if taken and code:
             _check_pickles(settings, taken)
-        return Update((*changes, *code), self._base, settings, taken if code else None, folder)
+        return Update((*map(str, changes), *code), self._base, settings, taken if code else None, folder)
 
-    def _refuse_incomparable(self, settings: Settings, changes: list[str]) -> None:
+    def _refuse_incomparable(self, settings: Settings, changes: list[Difference]) -> None:
         _, standing = self._store.journal.standing(self._record.id)
         scored = standing.best is not None or standing.steps > 0
         fixed = [*_FIXED, *(_FIXED_ONCE_SCORED if scored else ())]
         if scored and settings.metric_constraints != self._settings.metric_constraints:
             fixed.append("constraints")
-        if refused := [each for each in changes if each.partition(":")[0].partition(".")[0] in fixed]:
+        if refused := [each for each in changes if each.top_key in fixed]:
             shown = "".join(f"\n  {each}" for each in refused)
             raise InputError(
                 f"This would make new scores incomparable with those that {self._record.name} has:{shown}\n"

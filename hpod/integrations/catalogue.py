@@ -11,7 +11,7 @@ from hpod.model.callbacks import Callback
 from hpod.model.registry import Factory, Registry
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.plugins import check_options
-from hpod.spec.settings import Plugin
+from hpod.spec.sections import Plugin
 
 callbacks = Registry(
     "callback",

@@ -8,7 +8,8 @@ from hpod.model.registry import Factory, Registry
 from hpod.model.units import count
 from hpod.spec.places import SettingError
 from hpod.spec.plugins import check_options
-from hpod.spec.settings import Plugin, Settings
+from hpod.spec.sections import Plugin
+from hpod.spec.settings import Settings
 
 searchers = Registry(
     "searcher",

@@ -15,15 +15,11 @@ from hpod.spec.documents import read_document
 from hpod.spec.overrides import apply_set, parse_set
 from hpod.spec.places import Places, SettingError, at_key
 from hpod.spec.plain import plain
-from hpod.spec.settings import Settings
+from hpod.spec.settings import FORMS, Settings
 from hpod.spec.values import brief
 
-KEYS = schema.KEYS
-# Always text, so that `3.10` or `007` under these keys is kept as it was written.
-_VERBATIM = (
-    *("name", "command", "resume", "booleans", "env", "pool", "code", "link", "warm_start"),
-    *("minimize", "maximize"),
-)
+KEYS = tuple(FORMS)
+_VERBATIM = tuple(key for key, form in FORMS.items() if form.is_verbatim)
 
 
 def load_file(

@@ -7,7 +7,7 @@ import inspect
 from hpod.model.errors import did_you_mean
 from hpod.model.registry import Factory
 from hpod.spec.places import SettingError
-from hpod.spec.settings import Plugin
+from hpod.spec.sections import Plugin
 
 
 def check_options(key: str, plugin: Plugin, factory: Factory) -> None:

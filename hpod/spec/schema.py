@@ -1,16 +1,21 @@
-"""The shape of each key of the experiment file. A description doubles as what an error says is expected."""
+"""Checks the shapes that the settings declare, with pydantic, and says what is wrong in the file's terms."""
 
 from __future__ import annotations
 
+import functools
+import operator
+import types
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from hpod.model.errors import did_you_mean
+from hpod.spec import forms
 from hpod.spec.limits import MAX_INTEGER, MAX_TRIALS
 from hpod.spec.places import SettingError
+from hpod.spec.settings import FORMS
 from hpod.spec.values import brief, is_number, read_word
 
 
@@ -24,109 +29,49 @@ def _text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, (int, float)) else value
 
 
-_Whole = BeforeValidator(_whole)
-_Count = Annotated[int, Field(ge=1, le=MAX_INTEGER), _Whole]
-_Natural = Annotated[int, Field(ge=0, le=MAX_INTEGER), _Whole]
-_Integer = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER), _Whole]
-_Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS), _Whole]
-_Amount = Annotated[float, Field(ge=0, le=1e15)]
-_Word = Annotated[str, Field(min_length=1)]
-_Words = _Word | list[_Word]
-_Text = Annotated[
-    str, BeforeValidator(_text), Field(json_schema_extra={"type": ["string", "number", "boolean"]})
-]
-_COUNT = "a whole number of 1 or more"
-_DURATION = "a duration such as 90s, 5m or 2h"
+_WHOLE = BeforeValidator(_whole)
+_SCALARS = {
+    forms.Count: Annotated[int, Field(ge=1, le=MAX_INTEGER), _WHOLE],
+    forms.Natural: Annotated[int, Field(ge=0, le=MAX_INTEGER), _WHOLE],
+    forms.Integer: Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER), _WHOLE],
+    forms.TrialCount: Annotated[int, Field(ge=1, le=MAX_TRIALS), _WHOLE],
+    forms.Amount: Annotated[float, Field(ge=0, le=1e15)],
+    forms.Positive: Annotated[float, Field(gt=0, le=1e15)],
+    forms.Word: Annotated[str, Field(min_length=1)],
+    forms.Text: Annotated[
+        str, BeforeValidator(_text), Field(json_schema_extra={"type": ["string", "number", "boolean"]})
+    ],
+}
 
 
-def _key(description: str) -> Any:
-    return Field(default=None, description=description)
+def _annotation(shape: Any) -> Any:
+    """The shape, with pydantic's rules in place of its scalars and sections."""
+    origin = typing.get_origin(shape)
+    arguments = typing.get_args(shape)
+    if origin is Annotated:
+        return _model(arguments[1])
+    if origin in (typing.Union, types.UnionType):
+        return functools.reduce(operator.or_, map(_annotation, arguments))
+    if origin in (list, dict):
+        return origin[tuple(map(_annotation, arguments))]
+    return _SCALARS.get(shape, shape)
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class PluginWithOptions(_Section):
-    model_config = ConfigDict(extra="allow")
-    name: _Word = Field(description="a registered name or module:Class")
-
-
-class MeanScore(_Section):
-    mean_of_last: _Count = Field(description=_COUNT)
-
-
-class Confirm(_Section):
-    top: _Count | None = _key(_COUNT)
-    seeds: _Count | None = _key(_COUNT)
-
-
-class Resources(_Section):
-    gpus: _Amount | None = _key("0, a fraction of one GPU, or a count")
-    gpu_memory: _Text | None = _key("a size such as 6GiB")
-    cpus: Annotated[float, Field(gt=0, le=1e15)] | None = _key("a number of cores above 0")
-    distributed: bool | _Count | None = _key("true for one process per GPU, or a count of processes")
-
-
-class Checkpoint(_Section):
-    every: _Amount | str | None = _key(_DURATION)
-    keep: _Natural | None = _key("a whole number of 0 or more")
-    outputs: _Text | None = _key("a size such as 500MiB, or 0")
-    to: _Word | None = _key("a path or an fsspec URL")
-
-
-_Plugin = _Word | PluginWithOptions
-
-
-class Experiment(_Section):
-    """An hpod experiment file."""
-
-    name: _Text | None = _key("a name for the experiment")
-    run: _Word | None = _key("file.py:function or package.module:function")
-    command: _Word | list[_Text] | None = _key("a command line, or a list of its arguments")
-    resume: _Word | list[_Text] | None = _key("arguments that make the command resume, such as --resume")
-    booleans: _Word | dict[str, _Word] | None = _key(
-        "how true and false are written, such as True/False or --{name}/--no-{name}, or that by parameter"
+@functools.cache
+def _model(section: forms.Section, description: str | None = None) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for key, form in section.keys.items():
+        if section.are_required:
+            fields[key] = (_annotation(form.shape), Field(description=form.expected))
+        else:
+            fields[key] = (_annotation(form.shape) | None, Field(None, description=form.expected))
+    config = ConfigDict(
+        extra="allow" if section.allows_others else "forbid", strict=True, allow_inf_nan=False
     )
-    metrics: dict[str, Any] | None = _key("patterns by metric, such as {val/loss: 'val_loss={float}'}")
-    minimize: _Words | None = _key("a metric's name, or a list of them")
-    maximize: _Words | None = _key("a metric's name, or a list of them")
-    score: Literal["best", "last"] | MeanScore | None = _key("best, last or {mean_of_last: N}")
-    trials: _Trials | Literal["unlimited", -1] | None = _key(
-        f"a whole number from 1 to {MAX_TRIALS}, or unlimited"
-    )
-    time_budget: _Amount | str | None = _key(_DURATION)
-    step_budget: _Count | None = _key(_COUNT)
-    target: float | None = _key("a value of the objective")
-    max_steps: _Count | None = _key(_COUNT)
-    min_steps: _Count | None = _key(_COUNT)
-    stop: _Word | dict[str, Any] | None = _key("an expression, or {metric: threshold}")
-    timeout: _Amount | str | None = _key(_DURATION)
-    grace: _Amount | str | None = _key(_DURATION)
-    searcher: _Plugin | None = _key("a searcher's name, module:Class, or {name: .., option: ..}")
-    scheduler: _Plugin | None = _key("a scheduler's name, module:Class, or {name: .., option: ..}")
-    callbacks: _Plugin | list[_Plugin] | None = _key("a list of module:Class or {name: .., option: ..}")
-    seed: _Natural | None = _key("a whole number of 0 or more")
-    config: dict[Any, Any] | None = _key("a mapping of constants")
-    space: dict[Any, Any] | _Word | None = _key("a mapping of parameters to priors, or file.py:function")
-    initial: dict[Any, Any] | list[dict[Any, Any]] | None = _key("a list of configurations")
-    warm_start: _Text | list[_Text] | None = _key("an experiment's name, or a list of them")
-    constraints: _Words | None = _key("a list of expressions")
-    repeats: _Count | None = _key(_COUNT)
-    confirm: bool | Literal["on", "off"] | Confirm | None = _key("a mapping such as {top: 3, seeds: 5}")
-    max_concurrent: _Count | None = _key(_COUNT)
-    priority: _Integer | None = _key("a whole number; higher goes first")
-    pool: _Text | None = _key("the name of a pool of workers")
-    retries: _Natural | None = _key("a whole number of 0 or more")
-    resources: Resources | None = _key("a mapping with gpus, gpu_memory, cpus or distributed")
-    isolation: Literal["process", "reuse"] | None = _key("process or reuse")
-    checkpoint: Checkpoint | None = _key("a mapping with every, keep, outputs or to")
-    code: _Word | None = _key("the path of a folder")
-    link: _Words | None = _key("a list of paths inside the code folder")
-    env: dict[str, _Text] | None = _key("a mapping of variables to text")
+    return create_model(section.title, __config__=config, __doc__=description, **fields)
 
 
-KEYS = tuple(Experiment.model_fields)
+Experiment = _model(forms.Section("Experiment", FORMS), "An hpod experiment file.")
 # Near in meaning but not in spelling: what other tuners call a key.
 _ELSEWHERE = {
     **dict.fromkeys(("num_samples", "n_trials", "max_trials", "run_cap"), "trials"),
@@ -151,9 +96,9 @@ def validate(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in model.model_dump().items() if value is not None}
 
 
-def _sections(annotation: Any) -> Iterator[type[_Section]]:
+def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
     arguments = typing.get_args(annotation)
-    if not arguments and isinstance(annotation, type) and issubclass(annotation, _Section):
+    if not arguments and isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in arguments:
         yield from _sections(argument)

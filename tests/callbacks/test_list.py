@@ -5,7 +5,7 @@ import pytest
 from hpod.integrations.catalogue import by_name, check_callbacks, make_callback
 from hpod.model.callbacks import HOOKS, Callback, CallbackList, take_stop
 from hpod.model.errors import HpodWarning, InputError
-from hpod.spec.settings import Plugin
+from hpod.spec.sections import Plugin
 
 
 class Keeper(Callback):

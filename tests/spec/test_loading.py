@@ -9,8 +9,10 @@ import pytest
 from hpod.model.errors import HpodWarning, InputError
 from hpod.model.progress import Objective
 from hpod.model.resources import Resources
+from hpod.spec.differences import differences
 from hpod.spec.loading import KEYS, json_schema, load_file, load_mapping
-from hpod.spec.settings import Checkpointing, Confirm, Plugin, Settings, differences
+from hpod.spec.sections import Checkpointing, Confirm, Plugin
+from hpod.spec.settings import Settings
 from hpod.spec.values import identity
 
 EVERYTHING = """
@@ -86,7 +88,7 @@ def test_spelling_does_not_change_the_stored_form(load):
 def test_differences(load):
     old = load("space: {lr: loguniform(1e-3, 0.1)}\nconfig: {a: 1}\nseed: 1")
     new = load("space: {lr: loguniform(1e-4, 0.1)}\nconfig: {a: true}\nsearcher: {name: auto, n: 2}")
-    assert sorted(differences(old, new)) == [
+    assert sorted(map(str, differences(old, new))) == [
         "config.a: 1 -> true",
         "searcher.n: (not set) -> 2",
         "seed: 1 -> (not set)",
@@ -189,7 +191,7 @@ def test_code_and_objective_are_needed(refusal):
 def test_set_changes_one_setting_however_it_was_spelt(load):
     sets = ["trials=5", "space.opt.name=[sgd]", "space.opt.momentum=uniform(0, 0.5)", "config.opt.eps=1e-8"]
     sets += ["config.limit=9", "scheduler.factor=2", "resources.gpus=1", "env.A=1.10", "timeout=null"]
-    assert sorted(differences(load(EVERYTHING), load(EVERYTHING, *sets))) == [
+    assert sorted(map(str, differences(load(EVERYTHING), load(EVERYTHING, *sets)))) == [
         "config.limit: 8 -> 9",
         "config.opt.eps: (not set) -> 1e-08",
         "env.A: (not set) -> 1.10",

@@ -24,8 +24,9 @@ from hpod.results import formats, layout
 from hpod.results.source import Overview, RevisionSummary
 from hpod.runtime.job import Job
 from hpod.search.history import fitting
+from hpod.spec.differences import differences
 from hpod.spec.loading import load_mapping
-from hpod.spec.settings import Settings, differences
+from hpod.spec.settings import Settings
 from hpod.spec.values import identity
 from hpod.testing.simulator import Simulation
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import hashlib
 import re
 import secrets
@@ -31,6 +32,14 @@ _MOST_LEFT_OUT = 500
 _HEAVY = ("numpy", "torch", "sklearn", "scipy", "pandas")
 _NEEDS_TORCH = ("torchvision", "torchaudio", "lightning", "pytorch_lightning", "transformers", "hpod.torch")
 _IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
+
+
+class _Change(enum.Enum):
+    CHANGED = "changed"
+    ADDED = "added"
+    REMOVED = "removed"
+    LINKED = "linked"
+    UNLINKED = "no longer linked"
 
 
 @dataclass(frozen=True)
@@ -81,15 +90,17 @@ class Snapshot:
             return []
         before = self._comparable(_stored_digests(code, bucket), code)
         found = {
-            "changed": [name for name, each in self.digests.items() if before.get(name, each) != each],
-            "added": [name for name in self.digests if name not in before],
-            "removed": [name for name in before if name not in self.entries],
-            "linked": [name for name in self.links if name not in code.links],
-            "no longer linked": [name for name in code.links if name not in self.links],
+            _Change.CHANGED: [name for name, each in self.digests.items() if before.get(name, each) != each],
+            _Change.ADDED: [name for name in self.digests if name not in before],
+            _Change.REMOVED: [name for name in before if name not in self.entries],
+            _Change.LINKED: [name for name in self.links if name not in code.links],
+            _Change.UNLINKED: [name for name in code.links if name not in self.links],
         }
         if only_inputs:
             found = self._inputs(found, before, code)
-        lines = [f"code: {listed(map(_spoken, names))} {what}" for what, names in found.items() if names]
+        lines = [
+            f"code: {listed(map(_spoken, names))} {what.value}" for what, names in found.items() if names
+        ]
         return lines or ([] if only_inputs else ["code: changed"])
 
     def _comparable(self, stored: dict[str, str], code: Code) -> dict[str, str]:
@@ -108,8 +119,8 @@ class Snapshot:
         return stored | {name: "" for name in stored if _is_pickle(name)}
 
     def _inputs(
-        self, found: dict[str, list[str]], before: dict[str, str], code: Code
-    ) -> dict[str, list[str]]:
+        self, found: dict[_Change, list[str]], before: dict[str, str], code: Code
+    ) -> dict[_Change, list[str]]:
         # A new script that plots the results names the figures, but no trial runs it.
         files = {
             name: path for name, path in self.entries.items() if name in before and isinstance(path, Path)
@@ -119,14 +130,14 @@ class Snapshot:
         # Snapshots that record no checkout went by `.gitignore` files alone, whatever git said.
         is_older = code.checkout is None and self.checkout is not None
 
-        def is_input(name: str, what: str) -> bool:
+        def is_input(name: str, what: _Change) -> bool:
             if name.startswith(PICKLED):
                 return name != SET_UP or name in before  # older snapshots hold no set-up
             if is_older and _within(name, (*code.left_out, *code.links, *self.left_out, *self.links)):
                 return False
-            if what.endswith("linked"):
+            if what in (_Change.LINKED, _Change.UNLINKED):
                 return True
-            return mentions.may_read(name) or (what != "added" and not is_document(name))
+            return mentions.may_read(name) or (what is not _Change.ADDED and not is_document(name))
 
         return {what: [name for name in names if is_input(name, what)] for what, names in found.items()}
 
