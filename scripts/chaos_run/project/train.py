@@ -1,33 +1,19 @@
-"""Each value depends on all earlier ones and on the random state, so a wrong resume shows in the next."""
+"""The trial as a function."""
 
-import json
-import os
 import random
-import subprocess
 import time
 
-
-def next_memory(memory, draw):
-    return (memory * 7 + draw) % 1
-
-
-def loss(x, step, memory):
-    return x + 1 / step + memory / 100
+import diary
+import toy_model
 
 
 def train(config, trial):
-    child = subprocess.Popen(["sleep", "3600"], start_new_session=True)
-    diary = os.open(os.environ["CHAOS_DIARY"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-
-    def note(**entry):
-        os.write(diary, (json.dumps({"trial": trial.number, "pid": os.getpid(), **entry}) + "\n").encode())
-
-    state = {"memory": 0.0}
-    trial.track(state=state)
-    note(child=child.pid, resumed=trial.step)
+    model = toy_model.untrained()
+    trial.track(model=model)
+    diary.note_start(seed=trial.seed, resumed=trial.step, edition=config["edition"])
     for step in trial.steps():
         time.sleep(config["step_seconds"])
-        state["memory"] = next_memory(state["memory"], random.random())
-        value = loss(config["x"], step, state["memory"])
-        note(step=step, loss=value)
-        trial.report(loss=value)
+        toy_model.train_step(model, trial.seed, config["x"], random.random(), config["model_bytes"])
+        loss = toy_model.loss(model)
+        diary.note(seed=trial.seed, step=step, loss=loss, lineage=model["lineage"])
+        trial.report(loss=loss)

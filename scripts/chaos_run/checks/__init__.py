@@ -1,0 +1,1 @@
+"""Each check is a function of a `Case` that yields what it finds amiss."""
