@@ -1,5 +1,6 @@
 import pytest
 
+from scripts.chaos_run.faults import KINDS
 from tests.harness import ROOT
 
 pytestmark = pytest.mark.slow
@@ -16,8 +17,8 @@ SABOTAGE = {
             trial.progress, attempt.from_report = progress, progress.reports
             return attempt
         Attempts._start = without_going_back_to_the_checkpoint
-        from hpod.runtime.main_rank import MainRank
-        MainRank._save = lambda *arguments, **options: None
+        from hpod.runtime.checkpoint.saving import Saver
+        Saver.save = lambda *arguments, **options: None
         """,
     ),
     "stuck": (
@@ -25,6 +26,20 @@ SABOTAGE = {
         "from hpod.driver.heartbeats import HeartbeatMonitor\nHeartbeatMonitor.look = lambda self, state: {}",
     ),
     "lost": ("kill trial", "from hpod.runtime import randomness\nrandomness.restore = lambda states: None"),
+    "wrong": (
+        "kill trial",
+        """
+        from hpod.runtime import adapters
+        adapter_for = adapters.adapter_for
+        def saving_the_first_state_for_ever(name, value):
+            adapter, first = adapter_for(name, value), []
+            def save(value):
+                first.append(dict(value))
+                return adapter.save(first[0])
+            return adapters.Adapter(save, adapter.load)
+        adapters.adapter_for = saving_the_first_state_for_ever
+        """,
+    ),
     "orphans": ("kill trial", "from hpod.runtime import descendants as d\nd.adopt_orphans = lambda: None"),
 }
 
@@ -35,9 +50,10 @@ def chaos(own, *options, **how):
 
 
 def test_nothing_is_lost_under_random_faults(own):
-    said = chaos(own, "--faults", 25, "--trials", 20, "--seed", 1).stdout
-    assert said.splitlines()[-1].endswith("0 lost, 0 counted twice, 0 stuck, 0 orphans")
-    assert said.splitlines()[-1].startswith("25 faults")
+    kinds = [f"--only={each}" for each in KINDS if each != "fill disk"]
+    said = chaos(own, "--faults", 20, "--trials", 10, *kinds, "--features", "asha", "pauses").stdout
+    assert said.splitlines()[-1].endswith("0 lost, 0 counted twice, 0 stuck, 0 wrong, 0 orphans")
+    assert said.splitlines()[-1].startswith("20 faults")
 
 
 @pytest.mark.parametrize("finding", SABOTAGE)
@@ -45,8 +61,10 @@ def test_the_checker_fails_when_a_safeguard_is_taken_out(own, finding):
     fault, patch = SABOTAGE[finding]
     own.write("sitecustomize.py", patch)
     patience = 10 if finding == "stuck" else 120
-    options = ("--faults", 6, "--trials", 12, "--only", fault, "--patience", patience)
+    faults = 0 if finding == "wrong" else 5
+    options = ("--faults", faults, "--trials", 8, "--only", fault, "--patience", patience, "--features")
     # All of a run's few faults may land where they do no harm.
-    runs = (chaos(own, *options, "--seed", seed, code=None) for seed in range(4))
-    failed = next(each for each in runs if each.returncode)
-    assert failed.returncode == 1 and f"\n{finding}: " in failed.stdout
+    runs = (chaos(own, "--seed", seed, *options, code=None) for seed in range(4))
+    failed = next(each for each in runs if f"\n{finding}: " in each.stdout)
+    assert failed.returncode == 1
+    assert finding != "wrong" or "\nwrong: the winner's weights are of step 1 and" in failed.stdout

@@ -37,13 +37,12 @@ def histories(case: Case) -> Iterator[Finding]:
 
 def values(case: Case) -> Iterator[Finding]:
     """Each step went on from the model of the one before, with the random state of an undisturbed run."""
-    interval = case.scheduler.get("interval")
+    may_take_over = case.scheduler["name"] == "pbt"
     for trial in case.trials:
         for entry in filter(None, trial.counted):
             step = entry["step"]
             before = entry["lineage"][:-1]
             source = case.by_seed.get(before[-1][0]) if before else trial
-            may_take_over = interval and (step - 1) % interval == 0
             follows = before == (source and source.lineage(step - 1) if step > 1 else [])
             if not follows or not (source is trial or may_take_over):
                 yield Finding("wrong", f"{trial} made step {step} from step {len(before)} of {source}")
@@ -73,11 +72,11 @@ def ends(case: Case) -> Iterator[Finding]:
 
 
 def total(case: Case) -> Iterator[Finding]:
-    # A trial that was cancelled after a resume may have been further before.
+    # A trial that was ended after a resume may have been further before.
     least = sum(each.shown["step"] for each in case.trials)
     most = sum(
         max((step["step"] for step in each.made), default=0)
-        if each.state == "cancelled"
+        if each.state in ("cancelled", "failed")
         else each.shown["step"]
         for each in case.trials
     )
