@@ -207,5 +207,5 @@ class Attempts:
 def _start_over(trial: Trial, attempt: Attempt) -> None:
     """Its code has ignored the checkpoint, so nothing from before belongs to the model that it trains now."""
     trial.progress = Progress()
-    trial.latest = trial.best = trial.outputs = None
+    trial.latest = trial.best = trial.outputs = trial.scored_with = None
     attempt.from_step = attempt.from_report = 0

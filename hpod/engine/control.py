@@ -104,7 +104,8 @@ class Control:
             trial = state.touch(number)
             trial.move(TrialEvent.RETRY, "a user asked for a retry")
             trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
-            trial.best = trial.outputs = None
+            trial.best = trial.outputs = trial.scored_with = None
+            trial.schedule = []
             trial.losses_in_a_row = 0
             trial.retried = True
             for attempt in trial.attempts:

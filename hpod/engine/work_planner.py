@@ -105,6 +105,7 @@ class WorkPlanner:
         source = trial if move.parent is None else self._state.trials[move.parent]
         step = source.latest.progress.step if source.latest else 0
         lineage = source.schedule or [Change(0, source.params)]
+        _note_scoring_params(trial)
         trial.params = trial.params if move.params is None else dict(move.params)
         trial.schedule = [*lineage, Change(step, trial.params, move.parent)]
         if source.latest:
@@ -139,3 +140,10 @@ class WorkPlanner:
             for number in heapq.nsmallest(max(0, places), state.backlog):
                 self._lifecycle.issue(state.touch(number))
             state.reindex()
+
+
+def _note_scoring_params(trial: Trial) -> None:
+    """They are about to change, and the trial may never better its score."""
+    step = (trial.latest.progress if trial.latest else trial.progress).score_step
+    if step is not None and (trial.scored_with is None or trial.scored_with.step != step):
+        trial.scored_with = Change(step, trial.params)

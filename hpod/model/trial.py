@@ -114,6 +114,8 @@ class Trial:
     owed_pause: str | None = None
     retried: bool = False  # at a user's request
     handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
+    # The step of its score when a scheduler last changed it, and the parameters that made that score.
+    scored_with: Change | None = None
 
     def can(self, event: TrialEvent) -> bool:
         return (self.state, event) in TRIAL_MOVES

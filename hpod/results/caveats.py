@@ -9,7 +9,7 @@ from hpod.spec.settings import Settings
 
 
 def of_trial(trial: Trial, settings: Settings) -> list[str]:
-    caveats = (_of_end(trial), _of_divergence(trial, settings), of_weights(trial))
+    caveats = (_of_end(trial), _of_divergence(trial, settings), _of_schedule(trial), of_weights(trial))
     return [each for each in caveats if each]
 
 
@@ -49,6 +49,18 @@ def _of_end(trial: Trial) -> str | None:
     if trial.cut_short or trial.state in (TrialState.STOPPED, TrialState.CANCELLED):
         return f"Trial {trial.number} did not run to the end of its code: {trial.reason}."
     return None
+
+
+def _of_schedule(trial: Trial) -> str | None:
+    then = trial.scored_with
+    if then is None or then.step != trial.progress.score_step:
+        return None
+    changed = [f"{name}={value}" for name, value in then.params.items() if value != trial.params.get(name)]
+    had = ", ".join(changed) or "the same config"
+    return (
+        f"The score of trial {trial.number} is from step {then.step}, before the scheduler changed the "
+        f"trial, so its config and schedule are later ones. It then had {had}."
+    )
 
 
 def _of_divergence(trial: Trial, settings: Settings) -> str | None:

@@ -51,6 +51,7 @@ class Pbt(Scheduler):
         # Also paused, but not by this scheduler, are the trials of a paused experiment.
         self._paused: set[int] = set()
         self._meetings: dict[int, int] = {}  # by trial: the last meeting that it came to
+        self._compared_at: dict[int, int] = {}  # by trial: its step there, which sparse reports put later
         self._saving: set[int] = set()  # told to pause, and not yet paused
         self._losses: dict[int, dict[int, float]] = {}  # by meeting and trial
 
@@ -81,12 +82,14 @@ class Pbt(Scheduler):
     def get_state(self) -> Any:
         losses = [(step, *entry) for step, field in self._losses.items() for entry in field.items()]
         waiting = {"paused": sorted(self._paused), "saving": sorted(self._saving)}
-        return {**waiting, "meetings": list(self._meetings.items()), "losses": losses}
+        steps = {"meetings": list(self._meetings.items()), "compared_at": list(self._compared_at.items())}
+        return {**waiting, **steps, "losses": losses}
 
     def set_state(self, state: Any) -> None:
         self._paused = set(state["paused"]) & self._live.keys()
         self._saving = set(state["saving"]) & self._live.keys()
         self._meetings = {number: step for number, step in state["meetings"] if number in self._live}
+        self._compared_at = dict(state.get("compared_at", ()))
         for step, number, loss in state["losses"]:
             self._losses.setdefault(step, {})[number] = loss
 
@@ -98,6 +101,7 @@ class Pbt(Scheduler):
         usable = trial.feasible and not trial.discarded
         self._losses.setdefault(result.rung, {})[trial.number] = result.loss if usable else math.inf
         self._meetings[trial.number] = result.rung
+        self._compared_at[trial.number] = result.step
         self._saving.add(trial.number)
         return Decision("pause", f"waits at step {result.step} to be compared with the population")
 
@@ -109,6 +113,7 @@ class Pbt(Scheduler):
     def on_end(self, trial: TrialView) -> None:
         self._live.pop(trial.number, None)
         self._meetings.pop(trial.number, None)
+        self._compared_at.pop(trial.number, None)
         self._saving.discard(trial.number)
         self._paused.discard(trial.number)
 
@@ -129,11 +134,13 @@ class Pbt(Scheduler):
             key=lambda each: (field.get(each, -math.inf), each),
         )
         self._paused.remove(number)
+        if self._has_trained_on(number):
+            return Resume(number, f"goes on unchanged: it trained past step {step} while no verdict came")
         size = min(math.ceil(len(order) * self._quantile), len(order) // 2)
         parents = [
             each
             for each in order[:size]
-            if number in order[-size:] and _beats(field[each], field[number]) and self._has_checkpoint(each)
+            if number in order[-size:] and _beats(field[each], field[number]) and self._can_lead(each, step)
         ]
         if not parents:
             return Resume(number, f"goes on unchanged from step {step}")
@@ -148,8 +155,15 @@ class Pbt(Scheduler):
         met = self._meetings.get(number, 0)
         return met < step or (met == step and number in self._saving)
 
-    def _has_checkpoint(self, number: int) -> bool:
-        return number in self._live and self._live[number].checkpoint_step is not None
+    def _has_trained_on(self, number: int) -> bool:
+        """A trial does while no driver answers. A takeover would then repeat steps, or skip some."""
+        return (self._live[number].checkpoint_step or 0) > self._compared_at.get(number, math.inf)
+
+    def _can_lead(self, number: int, step: int) -> bool:
+        """Whether it still waits at that meeting, with a checkpoint from no later."""
+        if number not in self._paused or self._meetings.get(number) != step:
+            return False
+        return self._live[number].checkpoint_step is not None and not self._has_trained_on(number)
 
     def _varied(self, params: Mapping[str, Any], rng: random.Random) -> dict[str, Any]:
         for _ in range(_DRAWS):

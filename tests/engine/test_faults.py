@@ -5,6 +5,7 @@ import pytest
 from hpod.engine.inputs import Inputs
 from hpod.model.messages import Halt, Joined, Message, Queue
 from hpod.model.states import Outcome
+from hpod.results import caveats
 from tests.engine.world import World
 
 
@@ -36,6 +37,48 @@ def test_a_leader_that_is_killed_at_a_meeting_hands_on_that_meetings_weights():
     assert world.standing.steps == 36
     assert [(each.step, each.parent) for each in world.trials[3].schedule] == [(0, None), (6, 0)]
     assert [each.progress.reports for each in world.trials] == [9] * 4
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("runner", [0, 3], ids=["the leader", "the worst"])
+def test_a_trial_that_trained_past_a_meeting_takes_no_part_in_it(runner, restarts):
+    world = population()
+    world.decide()
+    world.start_all()
+    for _ in range(5):
+        world.advance(world.runs[runner, 1])
+    world.decide()
+    if restarts:
+        world.restart()
+    world.run()
+    assert [(each.step, each.parent) for each in world.trials[3].schedule] == [(0, None), (6, 0)]
+    assert [each.progress.reports for each in world.trials] == [9] * 4
+
+
+def test_a_score_from_before_a_takeover_names_the_parameters_that_made_it():
+    world = population()
+    world.loss = lambda work, step: -1 if (work.trial, step) == (3, 2) else work.trial + 1 / step
+    world.decide()
+    first = world.trials[3].params["x"]
+    world.run()
+    assert world.standing.best == 3 and len(world.trials[3].schedule) == 2
+    (caveat,) = caveats.of_trial(world.trials[3], world.settings)
+    assert "from step 2" in caveat and caveat.endswith(f"It then had x={first}.")
+
+
+def test_a_score_from_after_a_takeover_needs_no_caveat():
+    world = population()
+    world.loss = lambda work, step: work.trial + 1 / step
+    world.run()
+    assert world.trials[3].schedule and caveats.of_trial(world.trials[3], world.settings) == []
+
+
+def test_a_retried_trial_has_no_schedule_from_its_first_run():
+    world = population()
+    world.run()
+    world.ask("retry", 3)
+    world.run()
+    assert (world.trials[3].schedule, world.trials[3].progress.reports) == ([], 9)
 
 
 def test_a_time_budget_ends_a_search_of_trials_that_no_round_sees_running():
