@@ -37,12 +37,13 @@ def histories(case: Case) -> Iterator[Finding]:
 
 def values(case: Case) -> Iterator[Finding]:
     """Each step went on from the model of the one before, with the random state of an undisturbed run."""
-    may_take_over = case.scheduler["name"] == "pbt"
+    interval = case.scheduler.get("interval")
     for trial in case.trials:
         for entry in filter(None, trial.counted):
             step = entry["step"]
             before = entry["lineage"][:-1]
             source = case.by_seed.get(before[-1][0]) if before else trial
+            may_take_over = interval and (step - 1) % interval == 0
             follows = before == (source and source.lineage(step - 1) if step > 1 else [])
             if not follows or not (source is trial or may_take_over):
                 yield Finding("wrong", f"{trial} made step {step} from step {len(before)} of {source}")

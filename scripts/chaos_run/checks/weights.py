@@ -50,12 +50,15 @@ def _check_model(case: Case, trial: Trial, shown: dict, whose: str) -> Iterator[
             yield Finding("wrong", f"{text}, and it says {shown['caveats']}")
         elif not _may_have_lost_a_save(case, trial):
             yield Finding("lost", f"{text}, though nothing kept it from saving")
-    elif (scheduled := _scheduled(shown, step)) != [x for _, x in lineage] and not _is_flagged(shown):
+    elif (scheduled := _scheduled(shown, step)) != [x for _, x in lineage] and not _names(shown, lineage):
         yield Finding("wrong", f"{whose} weights were trained with {lineage}, and it shows x = {scheduled}")
 
 
-def _is_flagged(shown: dict) -> bool:
-    return any("schedule" in each for each in shown["caveats"])
+def _names(shown: dict, lineage: list) -> bool:
+    """Whether a caveat gives the `x` that made the score."""
+    x = lineage[-1][1]
+    then = "the same config" if x == shown["params"]["x"] else f"x={x}"
+    return any(f"It then had {then}." in each for each in shown["caveats"])
 
 
 def _scheduled(shown: dict, steps: int) -> list[float]:
