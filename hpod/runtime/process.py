@@ -19,6 +19,7 @@ from hpod.model import codec
 from hpod.model.progress import Objective, Scoring
 from hpod.model.states import Outcome
 from hpod.runtime import device_pin, lightning_ranks, outputs, protocol, running, workspace
+from hpod.runtime.attempt_end import AttemptEnd
 from hpod.runtime.channel import Channel, TrialChannel
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
@@ -82,14 +83,22 @@ def _next_job(channel: TrialChannel, reused: workspace.Reused) -> Job:
     for descriptor, standard in zip(channel.take_files(2), (1, 2), strict=True):
         os.dup2(descriptor, standard)
         os.close(descriptor)
-    job = message.job
+    try:
+        _lay_out(message.job, reused)
+    except OSError as error:
+        end = AttemptEnd(Outcome.ERROR, f"its working directory could not be made: {error}")
+        channel.send(protocol.Finished(end, None))
+        os._exit(0)
+    return message.job
+
+
+def _lay_out(job: Job, reused: workspace.Reused) -> None:
     if job.resident:
         if not os.path.isdir(job.imported):
             workspace.lay_out(job.code, job.links, job.imported)
         reused.lay_out(job.code, job.links, job.work)
     elif job.ranks is None:  # the ranks of one attempt share a directory, which their supervisor has made
         workspace.lay_out(job.code, job.links, job.work)
-    return job
 
 
 def _cpu_seconds() -> float:
