@@ -1,4 +1,4 @@
-"""How the service and the standby log, and how a signal ends them."""
+"""How the service and the standby log, repeat their chores, and are ended by a signal."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import contextlib
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+
+from hpod.model.errors import BrokerAwayError, HpodError
 
 
 class _Signalled(BaseException):
@@ -56,3 +59,23 @@ def log_to_stderr() -> None:
     logger = logging.getLogger("hpod.broker")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+
+
+def repeat(name: str, chore: Callable[[], None], every_s: float) -> None:
+    """In a thread, so that a long chore delays no driver. It rests at least as long as it has worked."""
+
+    def run() -> None:
+        said = ""
+        while True:
+            began = time.monotonic()
+            try:
+                chore()
+            except BrokerAwayError:
+                pass
+            except HpodError as error:
+                if str(error) != said:
+                    said = str(error)
+                    logging.getLogger(__name__).warning("%s: %s", name, said)
+            time.sleep(max(every_s, time.monotonic() - began))
+
+    threading.Thread(target=run, name=name, daemon=True).start()

@@ -30,9 +30,10 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
 _CHORES_EVERY_S = 1.0
+_RECLAIM_EVERY_S = 0.25
 _CERTIFICATE_EVERY_S = 3600.0
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.2, 10.0
-_PREPARE_S = 3600.0  # a migration may rewrite everything
+_REWRITE_S = 3600.0  # a migration may rewrite everything, and so may giving space back
 
 
 class _DisplacedError(HpodError):
@@ -96,7 +97,7 @@ class Service:
         while True:
             server.wait_until_open()
             try:
-                with Store.at(lambda: server.address, patience_s=0, timeout_s=_PREPARE_S) as store:
+                with Store.at(lambda: server.address, patience_s=0, timeout_s=_REWRITE_S) as store:
                     connection, first_start = store.connection, server.settings.mongod_version is None
                     admin.ensure_owner(connection, server.address, self._home, first_start)
                     schema.prepare(connection, None if self._serving else self._options.lease_s)
@@ -123,7 +124,7 @@ class Service:
                     f"The MongoDB at {address} asks for no credentials, so whoever can reach it can run code "
                     "on your workers. Turn on its access control."
                 )
-        with Store.at(lambda: address, timeout_s=_PREPARE_S) as store:
+        with Store.at(lambda: address, timeout_s=_REWRITE_S) as store:
             schema.prepare(store.connection, self._options.lease_s)
         mongod.end(self._home)
         records.write(self._home, records.SETTINGS, settings)
@@ -151,11 +152,17 @@ class Service:
     def _serve(self, store: Store) -> None:
         from hpod.broker import sweeping
         from hpod.broker.hosting import Hosting
+        from hpod.broker.reclaiming import Reclaimer
+        from hpod.store.connection import Connection
 
         if self._options.drivers:
             hosting = Hosting(store, self._children, None, self._home)
             self._hosting = hosting, lifetime.in_thread(lambda: hosting.run(give_up_if_refused=False))
         sweeping.keep_sweeping(store)
+        if self._mongod:  # a MongoDB of the user's is theirs to look after
+            patient = Connection(self._home.address, patience_s=0, timeout_s=_REWRITE_S)
+            reclaimer = Reclaimer(patient, self._home.path / "data")
+            lifetime.repeat("reclaiming space", reclaimer.run_once, _RECLAIM_EVERY_S)
         self._needed = chores = certificate = time.monotonic()
         while True:
             time.sleep(_TICK_S)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
-import threading
 import time
 
-from hpod.model.errors import HpodError
+from hpod.broker import lifetime
 from hpod.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -28,19 +26,14 @@ def sweep_once(store: Store, tombstones: bool) -> None:
         store.blobs.purge_condemned()
 
 
-def keep_sweeping(store: Store) -> threading.Event:
-    """In a thread, so that a large sweep delays no driver, until the returned event is set."""
-    stop = threading.Event()
+def keep_sweeping(store: Store) -> None:
+    due = time.monotonic()
 
-    def run() -> None:
-        due = time.monotonic()
-        while not stop.is_set():
-            with contextlib.suppress(HpodError):
-                tombstones = time.monotonic() >= due
-                sweep_once(store, tombstones)
-                if tombstones:
-                    due = time.monotonic() + _TOMBSTONES_EVERY_S
-            stop.wait(_MAIL_EVERY_S)
+    def sweep() -> None:
+        nonlocal due
+        tombstones = time.monotonic() >= due
+        sweep_once(store, tombstones)
+        if tombstones:
+            due = time.monotonic() + _TOMBSTONES_EVERY_S
 
-    threading.Thread(target=run, name="sweeping", daemon=True).start()
-    return stop
+    lifetime.repeat("sweeping", sweep, _MAIL_EVERY_S)
