@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
 _CHORES_EVERY_S = 1.0
+_INDEX_EVERY_S = 1.5
 _RECLAIM_EVERY_S = 0.25
 _CERTIFICATE_EVERY_S = 3600.0
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.2, 10.0
@@ -152,6 +153,7 @@ class Service:
     def _serve(self, store: Store) -> None:
         from hpod.broker import sweeping
         from hpod.broker.hosting import Hosting
+        from hpod.broker.indexing import Indexer
         from hpod.broker.reclaiming import Reclaimer
         from hpod.store.connection import Connection
 
@@ -159,6 +161,7 @@ class Service:
             hosting = Hosting(store, self._children, None, self._home)
             self._hosting = hosting, lifetime.in_thread(lambda: hosting.run(give_up_if_refused=False))
         sweeping.keep_sweeping(store)
+        lifetime.repeat("indexing", Indexer(store).run_once, _INDEX_EVERY_S)
         if self._mongod:  # a MongoDB of the user's is theirs to look after
             patient = Connection(self._home.address, patience_s=0, timeout_s=_REWRITE_S)
             reclaimer = Reclaimer(patient, self._home.path / "data")

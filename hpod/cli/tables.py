@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hpod.local.wording import brief
+from hpod.local.wording import brief, brief_numbers
 
 _WIDEST_CELL = 40
 _GAP = "  "
@@ -30,25 +31,42 @@ def _cut(text: str, width: int) -> str:
 
 
 def table_lines(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], fit: bool = True) -> list[str]:
+    return column_lines([(name, [row.get(name) for row in rows]) for name in columns], fit)
+
+
+def column_lines(columns: Sequence[tuple[str, Sequence[Any]]], fit: bool = True) -> list[str]:
     """On a terminal, and if `fit`, long cells are cut and the last columns make way."""
     room = shutil.get_terminal_size().columns if fit and sys.stdout.isatty() else None
     laid_out: list[list[str]] = []
     hidden: list[str] = []
     used = 0
-    for name in columns:
-        values = [row.get(name) for row in rows]
-        cells = [brief(name), *map(brief, values)]
-        if room is not None:
-            cells[1:] = [_cut(each, _WIDEST_CELL) for each in cells[1:]]
-        width = max(map(_width, cells))
-        if room is not None and laid_out and (hidden or used + width > room):
+    for name, values in columns:
+        if not hidden:
+            cells = _aligned(brief(name), values, None if room is None else _WIDEST_CELL)
+        if hidden or (room is not None and laid_out and used + _width(cells[0]) > room):
             hidden.append(brief(name))
-            continue
-        used += width + len(_GAP)
-        numeric = all(each is None or type(each) in (int, float) for each in values)
-        gaps = (" " * (width - _width(each)) for each in cells)
-        laid_out.append(
-            [gap + each if numeric else each + gap for each, gap in zip(cells, gaps, strict=True)]
-        )
-    lines = [_GAP.join(cells).rstrip() for cells in zip(*laid_out, strict=True)]
+        else:
+            used += _width(cells[0]) + len(_GAP)
+            laid_out.append(cells)
+    lines = list(map(str.rstrip, map(_GAP.join, zip(*laid_out, strict=True))))
     return lines + ([_cut(f"No room for: {', '.join(hidden)}", room or 0)] if hidden else [])
+
+
+def _aligned(heading: str, values: Sequence[Any], widest: int | None) -> list[str]:
+    """The heading and the cells, all of one width. There may be 100,000."""
+    kinds = set(map(type, values)) - {type(None)}
+    is_numeric = kinds <= {int, float}
+    if kinds in ({str}, {bool}, {int}) and len(distinct := list(set(values))) <= len(values) // 2:
+        heading, *once = _aligned(heading, distinct, widest)
+        return [heading, *map(dict(zip(distinct, once, strict=True)).__getitem__, values)]
+    cells = brief_numbers(values) if is_numeric else list(map(brief, values))
+    is_ascii = heading.isascii() and (is_numeric or "".join(cells).isascii())
+    measure = len if is_ascii else _width
+    width = max(map(measure, cells), default=0)
+    if widest is not None and width > widest:
+        cells = [_cut(each, widest) for each in cells]
+        width = max(map(measure, cells))
+    cells.insert(0, heading)
+    width = max(width, measure(heading))
+    lengths = itertools.repeat(width) if is_ascii else (width + len(each) - _width(each) for each in cells)
+    return list(map(str.rjust if is_numeric else str.ljust, cells, lengths))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import click
 from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option
 
 if TYPE_CHECKING:
+    from hpod.results.table import Found
     from hpod.results.trial import TrialResult
 
 TRIAL = click.IntRange(0, 2**31)
@@ -55,7 +57,7 @@ def trials(
     if output:
         formats.check_destination(output)
     experiment = find_experiment(broker, name)
-    from hpod.cli.tables import table_lines
+    from hpod.cli.tables import column_lines
     from hpod.client.experiment import source_of
     from hpod.client.querying import query_trials
     from hpod.client.snapshot.own_files import OwnFiles
@@ -64,30 +66,33 @@ def trials(
     from hpod.store.home import Home
 
     asked = [each.strip() for each in (columns or "").split(",") if each.strip()]
-    found = query_trials(source_of(experiment), Query(sort, filters, asked, limit, pareto))
+    table = query_trials(source_of(experiment), Query(sort, filters, asked, limit, pareto))
+    found = table.found
     if output:
-        formats.write_table(output, found.rows, found.columns)
+        formats.write_table(output, table.rows, table.columns)
         OwnFiles(Home.from_environment()).add(output)
-        click.echo(f"Wrote {count(len(found.rows), 'trial')} to {output}.", err=as_json)
-    if as_json and asked:
-        echo_json([{column: row.get(column) for column in asked} for row in found.rows])
-    elif as_json:
-        echo_json([each.to_dict() for each in found.trials])
-    elif not found.rows and not output:
+        click.echo(f"Wrote {count(len(found), 'trial')} to {output}.", err=as_json)
+    if as_json:
+        echo_json(table.rows if asked else [each.to_dict() for each in found.trials])
+    elif not found and not output:
         echo("No trial matches." if filters or pareto else f"{experiment.name} has no trials yet.")
+    elif asked and not output:
+        echo(*column_lines([(each, found.column(each)) for each in asked], fit=False))
     elif not output:
-        rows = found.rows if asked else [_marked(row) for row in found.rows]
-        shown = asked or [
-            each for each in found.usual if any(row.get(each) not in (None, "") for row in rows)
-        ]
-        echo(*table_lines(rows, shown, fit=not asked))
+        usual = (
+            (each, _marked_states(found) if each == "state" else found.column(each)) for each in table.usual
+        )
+        echo(*column_lines([each for each in usual if any(cell not in (None, "") for cell in each[1])]))
 
 
-def _marked(row: dict[str, object]) -> dict[str, object]:
-    mark = " (discarded)" if row["discarded"] else "" if row["feasible"] else " (infeasible)"
-    if row["cut_short"] and row["state"] == "completed":
-        mark += " (cut short)"
-    return row | {"state": f"{row['state']}{mark}"}
+def _marked_states(found: Found) -> list[str]:
+    return list(map(_marked, *map(found.column, ("state", "discarded", "feasible", "cut_short"))))
+
+
+@functools.cache
+def _marked(state: str, discarded: bool, feasible: bool, cut_short: bool) -> str:
+    mark = " (discarded)" if discarded else "" if feasible else " (infeasible)"
+    return f"{state}{mark} (cut short)" if cut_short and state == "completed" else f"{state}{mark}"
 
 
 @click.command()

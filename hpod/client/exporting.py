@@ -15,6 +15,7 @@ from typing import Any
 
 from hpod.client.reading import BrokerSource, OutputCursor
 from hpod.model.archive import OUTPUT_MARK
+from hpod.model.columns import Shape
 from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
 from hpod.model.kinds import as_json
 from hpod.model.messages import Blob
@@ -143,7 +144,9 @@ class Export:
         folder, record = layout.trial_folder(self.folder, trial.number), layout.encode(trial)
         result = TrialResult(trial, overview, self._source)
         self._columns = self._columns or table.Columns(overview)
-        self._columns.row(result)  # so that the table's header is known before its rows are streamed
+        self._columns.meet(
+            Shape.of(trial)
+        )  # so that the table's header is known before its rows are streamed
         self._numbers.add(trial.number)
         folder.mkdir(exist_ok=True)
         if not (trial.state.ended and self._trusted and _is_whole(folder, record, trial)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 
+from hpod.client.columnar import NotIndexedError, select_in_columns
 from hpod.client.reading import BrokerSource
 from hpod.model.errors import InputError
 from hpod.model.trial import Trial
@@ -24,4 +25,8 @@ def query_trials(source: BrokerSource, query: Query) -> Table:
         if sum(each.rank(objectives) is not None for each in leaders) >= limit:
             with contextlib.suppress(InputError):  # a column that only other trials have
                 return answer(leaders)
+    is_first_few = limit and not query.sort and not query.filters
+    if not is_first_few and not query.pareto:
+        with contextlib.suppress(NotIndexedError):
+            return select_in_columns(source, overview, query)
     return answer(source.trials())

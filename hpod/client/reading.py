@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from hpod.model.callbacks import stored_files
+from hpod.model.columns import ColumnIndex
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Revision
 from hpod.model.messages import Blob, Reported
@@ -18,6 +19,7 @@ from hpod.model.trial import Trial
 from hpod.model.units import format_size
 from hpod.results.source import Overview, Report, RevisionSummary
 from hpod.spec.settings import Settings
+from hpod.store.columns import Columns
 from hpod.store.store import Store
 
 
@@ -37,6 +39,7 @@ class OutputCursor:
 class BrokerSource:
     def __init__(self, store: Store, experiment: str, name: str) -> None:
         self._store = store
+        self.columns = Columns(store.connection)
         self._id = experiment
         self._name = name
         self._revisions: dict[int, Revision] = {}
@@ -79,6 +82,9 @@ class BrokerSource:
         _, newest = self._newest()
         leading = self._store.journal.leading_numbers(self._id, maximize, limit + len(newest))
         return list(self.trials({*leading, *newest}))
+
+    def column_index(self) -> ColumnIndex | None:
+        return self.columns.index(self._id)
 
     def cursor(self) -> int:
         """For the changes from now on."""

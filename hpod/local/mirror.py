@@ -17,7 +17,7 @@ from hpod.model.errors import HpodError, HpodWarning
 
 FOLDER = "hpod-results"
 _EVERY_S = 1.0
-# Of a core. It works as much as the machine has to spare, since the run must wait for what is left at its end.
+# Of a core. It takes what the machine has to spare, since the run waits for whatever is left at its end.
 _LEAST_SHARE, _MOST_SHARE = 0.2, 0.8
 
 

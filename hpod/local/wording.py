@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from hpod.model.kinds import as_json
@@ -20,7 +20,7 @@ _CHANGES_SHOWN = 20
 
 
 def printable(text: str, keep: str = "\n\t") -> str:
-    if text.isprintable():
+    if text.isprintable() or text.translate(dict.fromkeys(map(ord, keep))).isprintable():
         return text
     return "".join(each if each.isprintable() or each in keep else ascii(each)[1:-1] for each in text)
 
@@ -31,8 +31,17 @@ def brief(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return brief_numbers([value])[0]
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), keep="")
+
+
+def brief_numbers(values: Iterable[float | None]) -> list[str]:
+    return [
+        (f"{each:.0f}" if 1e4 <= abs(each) < 1e9 else f"{each:.4g}")
+        if isinstance(each, float)
+        else ("" if each is None else str(each))
+        for each in values
+    ]
 
 
 def exact(value: Any) -> str:

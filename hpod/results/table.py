@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
-import math
-from collections.abc import Iterable, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+from hpod.model.columns import Fact, Shape
 from hpod.model.errors import InputError, did_you_mean
-from hpod.model.states import FAILURES, TrialState
-from hpod.results import ranking
+from hpod.model.states import TrialState
+from hpod.results import facts, ranking
 from hpod.results.source import Overview
 from hpod.results.trial import TrialResult, record_of
 from hpod.spec.expressions import Expression, parse_expression
@@ -25,7 +28,7 @@ _LAST = (
 )
 _OWN = {*_FIRST, *_SPREAD, *_LAST}
 # So that a filter may say `state == failed`, without quotes.
-_STATE_WORDS = {each.value: each.value for each in TrialState}
+STATE_WORDS = {each.value: each.value for each in TrialState}
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,23 @@ class Query:
     limit: int | None = None
     pareto: bool = False
 
+    @functools.cached_property
+    def conditions(self) -> list[Expression]:
+        try:
+            return [parse_expression(each) for each in self.filters]
+        except InputError as error:
+            raise InputError(f"--filter: {error}") from None
+
+    @functools.cached_property
+    def filtered_by(self) -> list[str]:
+        return sorted({name for each in self.conditions for name in each.names} - STATE_WORDS.keys())
+
+    @functools.cached_property
+    def named(self) -> list[str]:
+        """The columns that it speaks of."""
+        sort = self.sort and self.sort.removeprefix("-")
+        return [*([sort] if sort else []), *self.columns, *self.filtered_by]
+
 
 class Columns:
     """Turns trials into rows, and remembers the columns that it has met."""
@@ -43,11 +63,15 @@ class Columns:
     def __init__(self, overview: Overview) -> None:
         self._overview = overview
         settings, objectives = overview.settings, overview.objectives
-        self._scores = {f"score.{each.name}": each.name for each in objectives if len(objectives) > 1}
+        self._scores = list(facts.score_columns(objectives))
         self._spread = _SPREAD if settings.repeats > 1 or settings.confirm else ()
         self._params = {name: self._param(name) for name in settings.space.names}
         self._metrics: dict[str, str] = {}
-        self._extremes: dict[str, None] = {}
+        self._extremes: dict[str, tuple[str, str]] = {}
+        self._shown: dict[str, Callable[[Any], str]] = {
+            "updated": lambda time: datetime.datetime.fromtimestamp(time).isoformat(" ", "seconds"),
+            "code": functools.cache(lambda revision: overview.revision(revision).code[:12]),
+        }
         for objective in objectives:
             self._metric(objective.name)
 
@@ -59,54 +83,58 @@ class Columns:
             self._metrics[name] = f"metrics.{name}" if name in _OWN or name in self._params else name
         return self._metrics[name]
 
+    def meet(self, shape: Shape) -> None:
+        """Give a column to each of its names that has none yet."""
+        for name in shape.params:
+            self._params.setdefault(name, self._param(name))
+        numeric = set(shape.numeric)
+        for name in shape.metrics:
+            column = self._metric(name)
+            if name in numeric and name not in self._extremes:
+                self._extremes[name] = (f"{column}.min", f"{column}.max")
+
     def row(self, trial: TrialResult) -> Row:
         record = record_of(trial)
-        progress, spread, attempts = record.progress, record.spread, record.attempts
-        latest = attempts[-1] if attempts else None
-        row: Row = {
-            "number": trial.number,
-            "state": trial.state.value,
-            "score": trial.score,
-            "step": trial.step,
-            "mean": spread and spread.means.get(self._overview.objectives[0].name),
-            "deviation": spread and spread.deviation,
-            "runs": spread and spread.runs,
-            "reason": trial.reason,
-            "attempts": len(attempts),
-            "failures": sum(each.outcome in FAILURES for each in attempts),
-            "host": latest and latest.host,
-            "worker": latest and latest.worker,
-            "devices": latest and ",".join(latest.devices),
-            "seconds": record.seconds,
-            "updated": datetime.datetime.fromtimestamp(record.updated).isoformat(" ", "seconds"),
-            "seed": trial.seed,
-            "configuration": record.point,
-            "feasible": trial.feasible,
-            "discarded": trial.discarded,
-            "code": self._overview.revision(record.revision).code[:12],
-            "tag": trial.tag,
-            "cut_short": trial.cut_short,
-        }
-        row |= {column: trial.scores.get(name) for column, name in self._scores.items()}
-        for name, value in trial.params.items():
-            row[self._params.setdefault(name, self._param(name))] = value
+        progress = record.progress
+        self.meet(Shape.of(record))
+        row = facts.own(record, self._overview.objectives)
+        row |= {name: show(row[name]) for name, show in self._shown.items()}
+        for name, value in record.params.items():
+            row[self._params[name]] = value
         for name, value in progress.last.items():
-            column = self._metric(name)
-            row.setdefault(column, value)
+            row.setdefault(self._metrics[name], value)
             if name in progress.low:
-                extremes = {f"{column}.min": progress.low[name], f"{column}.max": progress.high[name]}
-                self._extremes |= dict.fromkeys(extremes)
-                for extreme, number in extremes.items():
-                    row.setdefault(extreme, number)
+                low, high = self._extremes[name]
+                row.setdefault(low, progress.low[name])
+                row.setdefault(high, progress.high[name])
         return row
 
+    def sources(self) -> dict[str, list[Fact]]:
+        """What each column is filled from. Two facts may claim one, such as the metrics `a` and `a.min`."""
+        claims = [
+            *((column, (facts.OWN, column)) for column in (*_OWN, *self._scores)),
+            *((column, (facts.PARAMS, name)) for name, column in self._params.items()),
+            *((column, (facts.LAST, name)) for name, column in self._metrics.items()),
+            *((low, (facts.LOW, name)) for name, (low, _) in self._extremes.items()),
+            *((high, (facts.HIGH, name)) for name, (_, high) in self._extremes.items()),
+        ]
+        sources = collections.defaultdict(list)
+        for column, fact in claims:
+            sources[column].append(fact)
+        return dict(sources)
+
+    def shown(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
+        """A fact's values, as its column has them."""
+        return list(map(self._shown[column], values)) if column in self._shown else values
+
     def all(self) -> list[str]:
-        measured = [*self._params.values(), *self._metrics.values(), *self._extremes]
+        extremes = itertools.chain.from_iterable(self._extremes.values())
+        measured = [*self._params.values(), *self._metrics.values(), *extremes]
         return list(dict.fromkeys([*_FIRST, *self._scores, *self._spread, *measured, *_LAST]))
 
     def usual(self) -> list[str]:
         """For a terminal, the most telling first."""
-        scores = list(self._scores) or ["score"]
+        scores = self._scores or ["score"]
         objectives = {each.name for each in self._overview.objectives}
         metrics = [column for name, column in self._metrics.items() if name not in objectives]
         params = self._params.values()
@@ -116,63 +144,110 @@ class Columns:
         known = {*self.all(), *_SPREAD}
         return [each for each in names if each not in known]
 
+    def check(self, query: Query) -> None:
+        for name in self.unknown(query.named):
+            quote = " To compare with a word, put it in quotes." if name in query.filtered_by else ""
+            raise InputError(
+                f"There is no column {name}.{did_you_mean(name, self.all()) or quote} "
+                f"The columns are: {', '.join(self.all())}."
+            )
+
+
+class Found(Protocol):
+    """The trials that a query has found, in its order."""
+
+    @property
+    def trials(self) -> list[TrialResult]: ...
+
+    def __len__(self) -> int: ...
+
+    def column(self, name: str) -> Sequence[Any]: ...
+
 
 @dataclass(frozen=True)
 class Table:
-    trials: list[TrialResult]
-    rows: list[Row]
+    found: Found
     columns: list[str]  # those asked for, or else all
     usual: list[str]  # those asked for, or else the ones worth a terminal's width
 
+    @classmethod
+    def of(cls, found: Found, columns: Columns, query: Query) -> Table:
+        asked = list(dict.fromkeys(query.columns))
+        return cls(found, asked or columns.all(), asked or columns.usual())
 
-def select(trials: Iterable[TrialResult], overview: Overview, query: Query) -> Table:
+    @property
+    def rows(self) -> list[Row]:
+        cells = zip(*map(self.found.column, self.columns), strict=True)
+        return [dict(zip(self.columns, each, strict=True)) for each in cells]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    trials: list[TrialResult]
+    rows: list[Row]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> Sequence[Any]:
+        return [row.get(name) for row in self.rows]
+
+    def at(self, places: Sequence[int]) -> _Rows:
+        return _Rows([self.trials[each] for each in places], [self.rows[each] for each in places])
+
+
+def select(
+    trials: Iterable[TrialResult], overview: Overview, query: Query, columns: Columns | None = None
+) -> Table:
     """`trials` come in order of number, and are read only as far as the query needs."""
-    columns, filters = Columns(overview), [_parse(each) for each in query.filters]
-    sort = query.sort and query.sort.removeprefix("-")
-    filtered_by = sorted({name for each in filters for name in each.names} - _STATE_WORDS.keys())
-    named = [*([sort] if sort else []), *query.columns, *filtered_by]
+    columns = columns or Columns(overview)
+    conditions = query.conditions
     if query.pareto:
         trials = ranking.pareto(trials, overview.objectives)
-    kept: list[tuple[TrialResult, Row]] = []
+    kept = _Rows([], [])
     for trial in trials:
         row = columns.row(trial)
-        if all(each.holds(_STATE_WORDS | row) for each in filters):
-            kept.append((trial, row))
-        if not sort and query.limit is not None and len(kept) >= query.limit and not columns.unknown(named):
+        if all(each.holds(STATE_WORDS | row) for each in conditions):
+            kept.trials.append(trial)
+            kept.rows.append(row)
+        has_enough = not query.sort and query.limit is not None and len(kept) >= query.limit
+        if has_enough and not columns.unknown(query.named):
             break
-    for name in columns.unknown(named):
-        quote = " To compare with a word, put it in quotes." if name in filtered_by else ""
-        raise InputError(
-            f"There is no column {name}.{did_you_mean(name, columns.all()) or quote} "
-            f"The columns are: {', '.join(columns.all())}."
-        )
+    columns.check(query)
+    order: Sequence[int] = range(len(kept))
     if query.sort:
-        kept = _sorted(kept, overview, query.sort)
-    kept, asked = kept[: query.limit], list(dict.fromkeys(query.columns))
-    rows = [row for _, row in kept]
-    return Table([trial for trial, _ in kept], rows, asked or columns.all(), asked or columns.usual())
-
-
-def _parse(text: str) -> Expression:
-    try:
-        return parse_expression(text)
-    except InputError as error:
-        raise InputError(f"--filter: {error}") from None
-
-
-def _sorted(
-    pairs: list[tuple[TrialResult, Row]], overview: Overview, sort: str
-) -> list[tuple[TrialResult, Row]]:
-    """Trials without a value come last in either direction."""
-    column = sort.removeprefix("-")
-
-    def key(pair: tuple[TrialResult, Row]) -> Any:
-        value = pair[1].get(column)
+        column = query.sort.removeprefix("-")
         if column == "score":
-            return record_of(pair[0]).rank(overview.objectives)
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            return None
-        return (0, value) if isinstance(value, (int, float)) else (1, str(value))
+            records = [record_of(each) for each in kept.trials]
+            numbers = [each.number for each in records]
+            order = by_rank(
+                [*facts.ranks(records, overview.objectives).values(), numbers], query.sort != column
+            )
+        else:
+            order = by_value(kept.column(column), query.sort != column)
+    return Table.of(kept.at(order[: query.limit]), columns, query)
 
-    present = sorted((each for each in pairs if key(each) is not None), key=key, reverse=sort != column)
-    return present + [each for each in pairs if key(each) is None]
+
+def by_value(values: Sequence[Any], reverse: bool) -> list[int]:
+    """Their places: numbers before texts, and in either direction those without a value last."""
+    numbers, texts, missing = [], [], []
+    for place, value in enumerate(values):
+        if value is None or value != value:
+            missing.append(place)
+        elif isinstance(value, (float, int)):
+            numbers.append(place)
+        else:
+            texts.append(place)
+    numbers.sort(key=values.__getitem__, reverse=reverse)
+    texts.sort(key=lambda place: str(values[place]), reverse=reverse)
+    return texts + numbers + missing if reverse else numbers + texts + missing
+
+
+def by_rank(parts: Sequence[Sequence[Any]], reverse: bool) -> list[int]:
+    """The places of trials, given the columns of their ranks' parts. Those without a rank come last."""
+    ranked = [place for place, each in enumerate(parts[0]) if each is not None]
+    for part in reversed(parts):
+        ranked.sort(key=part.__getitem__)
+    if reverse:
+        ranked.reverse()
+    return ranked + [place for place, each in enumerate(parts[0]) if each is None]

@@ -24,20 +24,41 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 class _Calculated(float):
     """A result of arithmetic on fractions, which may be off in its last places."""
 
+    __slots__ = ()
 
-def calculate(sign: str, left: Any, right: Any) -> Any:
-    """None if there is no result."""
-    if not (is_number(left) and is_number(right)):
-        return None
-    try:
-        result = _OPERATIONS[sign](left, right)
-        if isinstance(result, int) or not math.isfinite(result):
-            return result
-        if not any(map(_may_be_rounded, (left, right, result))):
-            return result
-        return _Calculated(_without_rounding(sign, left, right, result))
-    except (ArithmeticError, ValueError):
-        return None
+
+NUMBERS = frozenset({int, float, _Calculated})
+
+
+def _calculation(sign: str) -> Callable[[Any, Any], Any]:
+    """A filter calls it for each of 100,000 trials, so the usual case comes first in each test."""
+    operation = _OPERATIONS[sign]
+    is_sum = sign in ("+", "-")
+    is_division = sign in ("//", "%")
+
+    def calculate(left: Any, right: Any) -> Any:
+        if not ((type(left) in NUMBERS and type(right) in NUMBERS) or (is_number(left) and is_number(right))):
+            return None
+        try:
+            result = operation(left, right)
+            if type(result) is int or not math.isfinite(result):
+                return result
+            if not (result % 1 or _may_be_rounded(left) or _may_be_rounded(right)):
+                return result
+            # Where rounding would change more than the last places: a sum that cancels, or a whole quotient.
+            if is_sum and (abs(result) <= _ROUNDING * abs(left) or abs(result) <= _ROUNDING * abs(right)):
+                result = 0.0
+            elif is_division and _is_nearly_whole(left / right):
+                result = round(left / right) if sign == "//" else 0.0
+            return _Calculated(result)
+        except (ArithmeticError, ValueError):
+            return None
+
+    return calculate
+
+
+#: By sign. Each gives None if there is no result.
+CALCULATIONS = {sign: _calculation(sign) for sign in _OPERATIONS}
 
 
 def is_same_but_for_rounding(left: float, right: float) -> bool:
@@ -50,14 +71,10 @@ def is_same_but_for_rounding(left: float, right: float) -> bool:
         return False
 
 
+def _is_nearly_whole(quotient: float) -> bool:
+    """Not 0, which no rounding brings about: `3 % inf` is 3."""
+    return quotient != 0 and math.isclose(quotient, round(quotient), rel_tol=_ROUNDING)
+
+
 def _may_be_rounded(number: float) -> bool:
     return isinstance(number, _Calculated) or (isinstance(number, float) and not number.is_integer())
-
-
-def _without_rounding(sign: str, left: float, right: float, result: float) -> float:
-    """Where rounding would change more than the last places: a sum that cancels, or a whole quotient."""
-    if sign in ("+", "-") and abs(result) <= _ROUNDING * max(abs(left), abs(right)):
-        return 0.0
-    if sign in ("//", "%") and math.isclose(left / right, round(left / right), rel_tol=_ROUNDING):
-        return round(left / right) if sign == "//" else 0.0
-    return result

@@ -6,6 +6,7 @@ arithmetic and ordering on the wrong type.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import re
@@ -14,12 +15,10 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hpod.model.errors import InputError
-from hpod.model.kinds import KINDS, as_json
-from hpod.spec.arithmetic import calculate, is_same_but_for_rounding
+from hpod.spec.arithmetic import CALCULATIONS, NUMBERS, is_same_but_for_rounding
 from hpod.spec.limits import MAX_EXPRESSION_CHARACTERS, MAX_NESTING
+from hpod.spec.terms import Constant, Name, Step, Term, call, chain
 from hpod.spec.values import QUOTED, WORDS, brief, is_number, refuse_lookalikes, unquote
-
-_Term = Callable[[Mapping[str, Any]], Any]
 
 _NAME = r"[^\W\d][\w./]*"
 _KEYWORDS = ("and", "or", "not", "in")
@@ -46,15 +45,20 @@ _ADVICE = {
 class Expression:
     text: str
     names: frozenset[str] = field(compare=False, repr=False)
-    _term: _Term = field(compare=False, repr=False)
+    _term: Term = field(compare=False, repr=False)
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         """True only if it is known to be true."""
-        return _truth(self._term(values)) is True
+        return _truth(self._term.of_row(values)) is True
 
     def fails(self, values: Mapping[str, Any]) -> bool:
         """True only if it is known to be false."""
-        return _truth(self._term(values)) is False
+        return _truth(self._term.of_row(values)) is False
+
+    def where(self, columns: Mapping[str, Sequence[Any]], size: int) -> list[int]:
+        """The rows for which it holds, of a table that has a column for each of its names."""
+        values = self._term.of_columns(columns, size)
+        return [row for row, each in enumerate(values) if each is True or (each and _truth(each))]
 
     def __str__(self) -> str:
         return self.text
@@ -78,13 +82,11 @@ def quote_name(name: str) -> str:
     return name if re.fullmatch(_NAME, name) and name not in (*_KEYWORDS, *WORDS) else f"`{name}`"
 
 
-def _null(values: Mapping[str, Any]) -> None:
-    """The literal. It is told apart from other terms, since only a comparison with it can find a null."""
-
-
-def _comparable(value: Any) -> Any:
-    """A path as text and a duration in seconds, which is how an expression writes them."""
-    return as_json(value) if type(value) in KINDS else value
+# The literal. It is told apart from other terms, since only a comparison with it can find a null.
+_NULL = Constant(None)
+# The first lines of the functions below are short cuts for these, which fill most of a large table.
+_GIVEN_NUMBERS = frozenset({int, float})
+_GIVEN = _GIVEN_NUMBERS | {str}
 
 
 def _unknown(value: Any) -> bool:
@@ -92,16 +94,28 @@ def _unknown(value: Any) -> bool:
 
 
 def _truth(value: Any) -> bool | None:
+    if type(value) is bool:
+        return value
     return bool(value) if isinstance(value, (int, float)) and not _unknown(value) else None
 
 
-def _negate(truth: bool | None) -> bool | None:
-    return None if truth is None else not truth
+def _not(value: Any) -> bool | None:
+    return None if (truth := _truth(value)) is None else not truth
 
 
-def _combine(truths: Sequence[bool | None], decisive: bool) -> bool | None:
+def _connective(decisive: bool) -> Callable[[Any, Any], bool | None]:
     """`or` when True is decisive, `and` when False is."""
-    return decisive if decisive in truths else None if None in truths else not decisive
+
+    def connect(left: Any, right: Any) -> bool | None:
+        if type(left) is bool and type(right) is bool:
+            return decisive if left is decisive else right
+        truths = _truth(left), _truth(right)
+        return decisive if decisive in truths else None if None in truths else not decisive
+
+    return connect
+
+
+_OR, _AND = _connective(True), _connective(False)
 
 
 def _same(left: Any, right: Any) -> bool:
@@ -113,6 +127,8 @@ def _same(left: Any, right: Any) -> bool:
 
 
 def _equal(left: Any, right: Any) -> bool | None:
+    if type(left) in _GIVEN and type(right) in _GIVEN and left == left and right == right:
+        return left == right  # type: ignore[no-any-return]
     if _unknown(left) or _unknown(right):
         return None
     return _same(left, right)
@@ -128,40 +144,58 @@ def _member(item: Any, group: Any) -> bool | None:
     return None if _unknown(item) else any(_equal(item, each) for each in group)
 
 
-def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool | None]:
+def _member_of(group: list[Any]) -> Callable[[Any, Any], bool | None]:
+    """For a list of numbers and words, which may be long."""
+    members = set(group)
+
+    def member(item: Any, group: Any) -> bool | None:
+        return item in members if type(item) in _GIVEN and item == item else _member(item, group)
+
+    return member
+
+
+def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool | None]:
     def order(left: Any, right: Any) -> bool | None:
-        numbers = is_number(left) and is_number(right) and not _unknown(left) and not _unknown(right)
-        if numbers and is_same_but_for_rounding(left, right):
-            right = left
-        texts = isinstance(left, str) and isinstance(right, str)
-        return bool(compare(left, right)) if numbers or texts else None
+        if type(left) in _GIVEN_NUMBERS and type(right) in _GIVEN_NUMBERS and left == left and right == right:
+            return compare(left, right)
+        if (type(left) in NUMBERS and type(right) in NUMBERS) or (is_number(left) and is_number(right)):
+            if left != left or right != right:
+                return None
+            return bool(compare(left, left if is_same_but_for_rounding(left, right) else right))
+        return compare(left, right) if isinstance(left, str) and isinstance(right, str) else None
 
     return order
 
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool | None]] = {
     "==": _equal,
-    "!=": lambda left, right: _negate(_equal(left, right)),
     "<": _ordering(operator.lt),
     "<=": _ordering(operator.le),
     ">": _ordering(operator.gt),
     ">=": _ordering(operator.ge),
     "in": _member,
-    "not in": lambda item, group: _negate(_member(item, group)),
 }
+_OPPOSITES = {"!=": "==", "not in": "in"}
 
 
-def _comparison(sign: str, left: _Term, right: _Term) -> _Term:
-    if sign in ("==", "!=") and _null in (left, right):
-        return lambda values: (left(values) is right(values)) == (sign == "==")
-    compare = _COMPARISONS[sign]
-    return lambda values: compare(left(values), right(values))
+def _comparison(sign: str, left: Term, right: Term) -> Term:
+    if sign in _OPPOSITES:
+        return call(_not, _comparison(_OPPOSITES[sign], left, right))
+    if sign == "==" and (left is _NULL or right is _NULL):
+        return call(operator.is_, left, right)
+    group = right.value if isinstance(right, Constant) else None
+    if sign == "in" and isinstance(group, list) and _GIVEN.issuperset(map(type, group)):
+        return call(_member_of(group), left, right)
+    return call(_COMPARISONS[sign], left, right)
 
 
-def _joined(terms: Sequence[_Term], decisive: bool) -> _Term:
-    if len(terms) == 1:
-        return terms[0]
-    return lambda values: _combine([_truth(term(values)) for term in terms], decisive)
+def _joined(terms: Sequence[Term], connect: Callable[[Any, Any], bool | None]) -> Term:
+    return chain(terms[0], [(connect, each) for each in terms[1:]])
+
+
+def _listed(nulls: Sequence[bool], *items: Any) -> list[Any]:
+    """An unknown item becomes NaN, which equals nothing; as None it would pass for the literal null."""
+    return [math.nan if item is None and not null else item for item, null in zip(items, nulls, strict=True)]
 
 
 class _Parser:
@@ -174,7 +208,7 @@ class _Parser:
         self._tokens = [("end", ""), *reversed(tokens)]
         self._depth = 0
 
-    def whole(self) -> _Term:
+    def whole(self) -> Term:
         term = self._either()
         if self._tokens[-1][0] != "end":
             self._fail("an operator")
@@ -189,7 +223,7 @@ class _Parser:
     def _take(self, *wanted: str) -> str | None:
         return self._tokens.pop()[1] if self._tokens[-1][1] in wanted else None
 
-    def _nested(self, parse: Callable[[], _Term]) -> _Term:
+    def _nested(self, parse: Callable[[], Term]) -> Term:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise InputError(f"an expression may nest {MAX_NESTING} deep. Simplify it.")
@@ -197,61 +231,50 @@ class _Parser:
         self._depth -= 1
         return term
 
-    def _either(self) -> _Term:
+    def _either(self) -> Term:
         terms = [self._both()]
         while self._take("or"):
             terms.append(self._both())
-        return _joined(terms, True)
+        return _joined(terms, _OR)
 
-    def _both(self) -> _Term:
+    def _both(self) -> Term:
         terms = [self._negation()]
         while self._take("and"):
             terms.append(self._negation())
-        return _joined(terms, False)
+        return _joined(terms, _AND)
 
-    def _negation(self) -> _Term:
+    def _negation(self) -> Term:
         if not self._take("not"):
             return self._comparisons()
-        term = self._nested(self._negation)
-        return lambda values: _negate(_truth(term(values)))
+        return call(_not, self._nested(self._negation))
 
-    def _comparisons(self) -> _Term:
+    def _comparisons(self) -> Term:
         left, links = self._sum(), []
-        while sign := self._take(*_COMPARISONS, "not"):
+        while sign := self._take(*_COMPARISONS, "!=", "not"):
             if sign == "not":
                 sign = "not in" if self._take("in") else self._fail("in")
             right = self._sum()
             links.append(_comparison(sign, left, right))
             left = right
-        return _joined(links or [left], False)
+        return _joined(links or [left], _AND)
 
-    def _sum(self) -> _Term:
+    def _sum(self) -> Term:
         return self._chain(lambda: self._chain(self._signed, "*", "/", "//", "%"), "+", "-")
 
-    def _chain(self, operand: Callable[[], _Term], *signs: str) -> _Term:
-        first, rest = operand(), []
+    def _chain(self, operand: Callable[[], Term], *signs: str) -> Term:
+        first = operand()
+        steps: list[Step] = []
         while sign := self._take(*signs):
-            rest.append((sign, operand()))
+            steps.append((CALCULATIONS[sign], operand()))
+        return chain(first, steps)
 
-        def work_out(values: Mapping[str, Any]) -> Any:
-            result = first(values)
-            for sign, term in rest:
-                result = calculate(sign, result, term(values))
-            return result
-
-        return work_out if rest else first
-
-    def _signed(self) -> _Term:
+    def _signed(self) -> Term:
         if sign := self._take("-", "+"):
-            term = self._nested(self._signed)
-            return lambda values: calculate(sign, 0, term(values))
+            return call(CALCULATIONS[sign], Constant(0), self._nested(self._signed))
         base = self._atom()
-        if not self._take("**"):
-            return base
-        exponent = self._nested(self._signed)
-        return lambda values: calculate("**", base(values), exponent(values))
+        return call(CALCULATIONS["**"], base, self._nested(self._signed)) if self._take("**") else base
 
-    def _atom(self) -> _Term:
+    def _atom(self) -> Term:
         if opening := self._take("(", "["):
             return self._brackets(")" if opening == "(" else "]")
         kind, token = self._tokens[-1]
@@ -269,11 +292,11 @@ class _Parser:
         else:
             name = token.strip("`")
             self.names.add(name)
-            return lambda values: _comparable(values.get(name))
-        return _null if constant is None else lambda values: constant
+            return Name(name)
+        return _NULL if constant is None else Constant(constant)
 
-    def _brackets(self, closing: str) -> _Term:
-        items: list[_Term] = []
+    def _brackets(self, closing: str) -> Term:
+        items: list[Term] = []
         comma = True
         while not self._take(closing):
             if not comma:
@@ -282,7 +305,4 @@ class _Parser:
             comma = bool(self._take(","))
         if closing == ")" and len(items) == 1 and not comma:
             return items[0]
-        # An unknown item becomes NaN, which equals nothing; as None it would pass for the literal null.
-        return lambda values: [
-            math.nan if (value := item(values)) is None and item is not _null else value for item in items
-        ]
+        return call(functools.partial(_listed, [each is _NULL for each in items]), *items)

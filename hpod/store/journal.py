@@ -46,6 +46,10 @@ def _queryable(trial: Trial) -> Document:
     return fields
 
 
+def _since(experiment: str, round: int) -> Document:
+    return {"experiment": experiment, "round": {"$gte": round}}
+
+
 class Journal:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -133,16 +137,30 @@ class Journal:
 
     def trials(self, experiment: str, numbers: Collection[int] | None = None) -> Iterator[Trial]:
         """In order of number."""
-        query: Mapping[str, Document] = under(experiment)
+        queries: list[Mapping[str, Document]] = [under(experiment)]
         if numbers is not None:
-            query = {"_id": {"$in": [key(experiment, each) for each in numbers if each >= 0]}}
-        return (self._trial(each) for each in self._scan("trials", query, _PAGE))
+            ids = [key(experiment, each) for each in sorted(set(numbers)) if each >= 0]
+            queries = [{"_id": {"$in": ids[start : start + _PAGE]}} for start in range(0, len(ids), _PAGE)]
+        return (self._trial(each) for query in queries for each in self._scan("trials", query, _PAGE))
 
     def changed_trials(self, experiment: str, since_round: int) -> list[Trial]:
         """Those that `since_round` or a later one wrote."""
-        query = {"experiment": experiment, "round": {"$gte": since_round}}
-        found = self._connection.read(lambda db: list(db.trials.find(query)))
+        found = self._connection.read(lambda db: list(db.trials.find(_since(experiment, since_round))))
         return sorted(map(self._trial, found), key=lambda each: each.number)
+
+    def changed_numbers(self, experiment: str, since_round: int) -> list[int]:
+        return self._numbers(_since(experiment, since_round), [("round", 1)], 0)
+
+    def has_changed(self, experiment: str, since_round: int, trials: int) -> bool:
+        """Whether at least that many have."""
+        query = _since(experiment, since_round)
+        return self._connection.read(lambda db: db.trials.count_documents(query, limit=trials)) == trials
+
+    def rounds_at_rest(self) -> dict[str, int | None]:
+        """For each experiment its last round, or None while it needs a driver."""
+        fields = {"round": 1, "needs_driver": 1}
+        found = self._connection.read(lambda db: list(db.experiments.find({"deleted": None}, fields)))
+        return {each["_id"]: None if each["needs_driver"] else each["round"] for each in found}
 
     def trial_numbers(self, experiment: str, states: Collection[TrialState]) -> list[int]:
         query = under(experiment) | {"state": {"$in": [each.value for each in states]}}

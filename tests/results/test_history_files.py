@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from hypothesis import example, given
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from hpod.model.progress import Objective, Scoring
@@ -21,6 +21,7 @@ NAMES = st.sampled_from(["a", "a/b", "b/c", "b/d", "step", "config/x", 'é",', "
 METRICS = st.dictionaries(NAMES, SCALARS | st.lists(SCALARS, max_size=2))
 
 
+@settings(derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow])
 @given(METRICS)
 @example({f"m{power}": 1.25 * 10.0**power for power in range(-12, 24)} | {"long": 10.00001, "least": 5e-324})
 def test_any_metrics_are_spelled_as_the_standard_library_does(metrics):

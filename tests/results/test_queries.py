@@ -20,7 +20,7 @@ BEST_FIRST = ["late", "resumed", "plain", "=1+1"]
 @pytest.fixture
 def ask(results):
     source = source_of(hpod.connect().experiment(results.name))
-    return lambda **query: [row["kind"] for row in query_trials(source, Query(**query)).rows]
+    return lambda **query: query_trials(source, Query(**query)).found.column("kind")
 
 
 def test_json_has_the_promised_keys_and_null_for_nan(sample):

@@ -1,5 +1,6 @@
 import math
 import pickle
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -50,6 +51,7 @@ VALUES = {
         ("nan != 1", None),
         ("opt.name < 1", None),
         ("flag + 1 == 2", None),
+        ("3 % 1e999 == 3 and 0.3 % 0.1 == 0", True),
         ("1 / 0 > 1", None),
         ("9 ** 9 ** 9 > 1", None),
         ("'a' * 9999999999 == 'a'", None),
@@ -135,3 +137,20 @@ def test_any_text_is_refused_or_judged(text):
         return
     for value in (None, math.inf, 10**400, "x", [1], {"k": 1}, True):
         assert not (expression.holds({"a": value, "b": 2}) and expression.fails({"a": value, "b": 2}))
+
+
+CELLS = [None, math.nan, math.inf, 0, 1, 1.0, 0.1, 0.3, 10**400, True, False, "x", "1", [1], (1,), Path("x")]
+operands = arithmetic | st.sampled_from(["null", "true", "'x'", "[1, 'x']", "[b, null]", "a / b", "a % 0.1"])
+signs = st.sampled_from(["<", ">=", "==", "!=", "in", "not in", "and", "or", "and not"])
+
+
+@seeded
+@given(
+    st.builds("({}) {} {}".format, st.builds("{} {} {}".format, operands, signs, operands), signs, operands)
+)
+def test_columns_are_judged_as_their_rows_are(text):
+    expression = parse_expression(text)
+    rows = [{"a": a, "b": b} for a in CELLS for b in CELLS]
+    columns = {name: [row[name] for row in rows] for name in "ab"}
+    expected = [place for place, row in enumerate(rows) if expression.holds(row)]
+    assert expression.where(columns, len(rows)) == expected
