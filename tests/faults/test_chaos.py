@@ -8,9 +8,11 @@ pytestmark = pytest.mark.slow
 # Each takes one safeguard out of every process of the run.
 SABOTAGE = {
     "counted twice": (
-        "kill supervisor",
+        "kill trial",
         """
+        from hpod.engine import attempts
         from hpod.engine.attempts import Attempts
+        attempts._start_over = lambda trial, attempt: None
         start = Attempts._start
         def without_going_back_to_the_checkpoint(self, trial, message):
             progress, attempt = trial.progress, start(self, trial, message)
