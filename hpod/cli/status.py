@@ -13,7 +13,7 @@ from hpod.cli.options import broker_option, echo, echo_json, json_option
 
 if TYPE_CHECKING:
     from hpod.client.client import Client
-    from hpod.client.status import Status
+    from hpod.client.status import Status, Transfer
 
 _WORKERS_SHOWN = 16
 _REFRESH_S = 1.0
@@ -130,6 +130,7 @@ def _details(status: Status) -> list[str]:
         "driver": status.driver and f"on {status.driver.host} (pid {status.driver.pid})",
         "workers": _some(workers),
         "devices": _some([f"{each['host']} {_device(each)}" for each in status.devices]),
+        "transfers": _some([_transfer(each) for each in status.transfers]),
         "pending": ", ".join(
             f"{depth.pending} {name}" for name, depth in status.queues.items() if depth.pending
         ),
@@ -142,6 +143,15 @@ def _details(status: Status) -> list[str]:
 def _some(lines: list[str]) -> str:
     more = [f"and {len(lines) - _WORKERS_SHOWN} more"] if len(lines) > _WORKERS_SHOWN else []
     return "\n".join(lines[:_WORKERS_SHOWN] + more)
+
+
+def _transfer(transfer: Transfer) -> str:
+    from hpod.model.units import format_size
+
+    what = transfer.content if transfer.trial is None else f"trial {transfer.trial}'s {transfer.content}"
+    doing = "uploading" if transfer.direction == "up" else "downloading"
+    progress = f"{format_size(transfer.moved_bytes)} of {format_size(transfer.total_bytes)}"
+    return f"{transfer.host} is {doing} {what}: {progress}"
 
 
 def _device(device: dict[str, Any]) -> str:

@@ -25,6 +25,7 @@ from hpod.runtime import script
 #: A file that changes when the calling script has set things up differently.
 SET_UP = f"{PICKLED}.set-up"
 _LARGEST_READ_BYTES = 1 << 20
+_OWN_MODULE = re.compile(rb"hpod(?:\.\w+)+")
 _LOADER = '''\
 """Written by hpod. Each name is unpickled at its first use, so a driver never loads the training code."""
 
@@ -51,6 +52,7 @@ class Pickles:
         #: By file name. Unlike the files' own checksums, they are the same in the next run of a script.
         self.digests: dict[str, str] = {}
         self.modules: set[str] = set()
+        self.own_modules: tuple[str, ...] = ()  # of hpod's, those that a trial imports to load the function
         self.warnings: tuple[str, ...] = ()
         self._function: tuple[str, Any] | None = None
         self._script_files: dict[str, bytes] = {}
@@ -86,6 +88,12 @@ class Pickles:
         self._pickles[name] = captured.function
         self._script_files = {script.FILE: captured.script, SET_UP: captured.fingerprint}
         self.digests[SET_UP] = hashlib.sha256(captured.fingerprint).hexdigest()
+        named = {
+            each.decode()
+            for part in (captured.function, captured.script)
+            for each in _OWN_MODULE.findall(part)
+        }
+        self.own_modules = tuple(sorted(named & sys.modules.keys()))
         self.warnings = captured.warnings
 
     def replace_objects(self, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hpod.client import upgrades
 from hpod.client.reading import BrokerSource
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Standing
@@ -33,6 +34,18 @@ class Worker:
     pid: int  # its supervisor's
     devices: tuple[str, ...]
     benched: bool
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One that has taken more than a moment."""
+
+    host: str
+    trial: int | None
+    content: str  # code, checkpoint, files, outputs, log or results
+    direction: str  # up or down
+    moved_bytes: int
+    total_bytes: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,7 @@ class Status:
     devices: tuple[dict[str, Any], ...]
     queues: dict[str, Depth]
     warnings: tuple[str, ...]
+    transfers: tuple[Transfer, ...] = ()
 
     @property
     def ended_trials(self) -> int:
@@ -96,8 +110,15 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         for name, each in ({} if standing.state.ended else store.leases.supervisors()).items()
         if each.only == record.name or (each.only is None and each.pool == record.pool)
     }
+    fleet = upgrades.with_reasons(store, record, fleet)
+    held_back, wanted = store.work.waiting_needs(record.id) if fleet or queues else (0, set())
+    too_old = upgrades.passed_over(
+        wanted, {name: each for name, each in fleet.items() if record.id not in each.refusals}
+    )
+    transfers = tuple(_transfers(record, fleet))
     # One that is merely full refuses too, which is no cause for concern.
     unfit = {name: each for name, each in fleet.items() if not each.workers.get(record.id)}
+    of_workers = [*_refusals(record, unfit), *too_old.values(), *upgrades.outdated(record, fleet)]
     objectives, best, size = settings.objectives, standing.best, settings.space.size
     points = min((each for each in (settings.trials, size) if each is not None), default=None)
     if settings.trials is None and settings.trials_defaulted:
@@ -107,7 +128,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         state=standing.state,
         reason=standing.reason,
         detail=standing.detail,
-        waiting=_waiting(record, standing, driver, fleet),
+        waiting=_waiting(record, standing, driver, fleet, too_old, transfers),
         trials={each.value: standing.counts.get(each.value, 0) for each in TrialState},
         budget=None if points is None else max(points * settings.repeats, sum(standing.counts.values())),
         steps=standing.steps,
@@ -131,9 +152,31 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
             for each in fleet.values()
             for device in each.devices
         ),
-        queues={each.value: store.queues.depth(each, record.id) for each in _QUEUES if queues},
-        warnings=tuple(dict.fromkeys([*standing.warnings, *_refusals(record, unfit)])),
+        queues=_depths(store, record, held_back) if queues else {},
+        warnings=tuple(dict.fromkeys([*standing.warnings, *of_workers])),
+        transfers=transfers,
     )
+
+
+def _depths(store: Store, record: Experiment, held_back: int) -> dict[str, Depth]:
+    """`held_back`: work for later releases, which is pending under another name."""
+    depths = {each.value: store.queues.depth(each, record.id) for each in _QUEUES}
+    work = depths[Queue.WORK.value]
+    return depths | {Queue.WORK.value: Depth(work.pending + held_back, max(0, work.actioned - held_back))}
+
+
+def _transfers(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> Iterator[Transfer]:
+    for supervisor in fleet.values():
+        for each in supervisor.transfers:
+            if each.experiment == record.id:
+                yield Transfer(
+                    supervisor.host,
+                    each.trial,
+                    each.content,
+                    each.direction,
+                    each.moved_bytes,
+                    each.total_bytes,
+                )
 
 
 def _refusals(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> list[str]:
@@ -143,14 +186,21 @@ def _refusals(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> list
 
 
 def _waiting(
-    record: Experiment, standing: Standing, driver: DriverStatus | None, fleet: Mapping[str, SupervisorStatus]
+    record: Experiment,
+    standing: Standing,
+    driver: DriverStatus | None,
+    fleet: Mapping[str, SupervisorStatus],
+    too_old: Mapping[str, str],
+    transfers: Sequence[Transfer],
 ) -> str | None:
     if standing.state.ended:
         return None
     if standing.state is ExperimentState.PAUSED:
         paused = f"it is paused ({standing.reason}); `hpod resume {record.name}` continues it"
         return "; ".join(filter(None, [paused, still_running(standing.counts)]))
-    causes = [_driver_cause(driver), "" if standing.ending else _worker_cause(record, standing, fleet)]
+    causes = [_driver_cause(driver)]
+    if not standing.ending:
+        causes.append(_worker_cause(record, standing, fleet, too_old) or _download_cause(standing, transfers))
     return "; ".join(filter(None, causes)) or standing.waiting or None
 
 
@@ -168,7 +218,16 @@ def _driver_cause(driver: DriverStatus | None) -> str:
     return f"no driver is running{why}: `hpod broker start` or `hpod driver` provides one"
 
 
-def _worker_cause(record: Experiment, standing: Standing, fleet: Mapping[str, SupervisorStatus]) -> str:
+def _download_cause(standing: Standing, transfers: Sequence[Transfer]) -> str:
+    downloads = [each for each in transfers if each.direction == "down"]
+    if standing.counts.get(TrialState.RUNNING.value) or not downloads:
+        return ""
+    return f"the worker on {downloads[0].host} is fetching the {downloads[0].content}"
+
+
+def _worker_cause(
+    record: Experiment, standing: Standing, fleet: Mapping[str, SupervisorStatus], too_old: Mapping[str, str]
+) -> str:
     if not fleet:
         option = "" if record.pool == "default" else f" --pool {record.pool}"
         return f"no worker serves the pool {record.pool}: start one with `hpod worker{option}`"
@@ -177,6 +236,8 @@ def _worker_cause(record: Experiment, standing: Standing, fleet: Mapping[str, Su
     willing = [each for each in fleet.values() if record.id not in each.refusals]
     if not willing:
         return "; ".join(_refusals(record, fleet)[:3])
+    if len(too_old) == len(willing):
+        return "; ".join(list(dict.fromkeys(too_old.values()))[:3])
     others_run = all(any(n for name, n in each.running.items() if name != record.id) for each in willing)
     if others_run and not standing.waiting and not any(each.running.get(record.id) for each in willing):
         return "the workers are busy with other experiments"

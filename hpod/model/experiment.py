@@ -37,6 +37,7 @@ class Code:
     import_paths: tuple[str, ...] = ()  # its folders that modules are imported from, such as `src`
     neighbours: tuple[str, ...] = ()  # paths such as `../datasets`, which are linked where they exist
     checkout: Checkout | None = None
+    modules: tuple[str, ...] = ()  # of hpod's own, those that its pickled function imports
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,16 @@ class DeviceStatus:
 
 
 @dataclass(frozen=True)
+class TransferStatus:
+    experiment: str  # its id
+    trial: int | None
+    content: str  # code, checkpoint, files, outputs, log or results
+    direction: str  # up or down
+    moved_bytes: int
+    total_bytes: int
+
+
+@dataclass(frozen=True)
 class SupervisorStatus:
     host: str
     pid: int
@@ -37,6 +47,8 @@ class SupervisorStatus:
     refusals: dict[str, str] = field(default_factory=dict)  # why it takes no trial, by experiment id
     devices: tuple[DeviceStatus, ...] = ()
     running: dict[str, int] = field(default_factory=dict)  # by experiment id
+    transfers: tuple[TransferStatus, ...] = ()
+    abilities: tuple[str, ...] = ()  # the needs that it meets; the first release's workers name none
 
 
 @dataclass(frozen=True)

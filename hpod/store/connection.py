@@ -19,6 +19,7 @@ from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, InputErro
 from hpod.store.address import Address
 from hpod.store.home import Locate
 from hpod.store.pace import LEAST_BYTES, Pace, echo_s
+from hpod.store.transfer import Transfer
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -97,18 +98,22 @@ class Connection:
         """`operation` must be safe to repeat: a try that seemed to fail may have landed, or land later."""
         return self._call(operation, retry)
 
-    def insert(self, collection: str, documents: Sequence[Document]) -> None:
+    def insert(
+        self, collection: str, documents: Sequence[Document], transfer: Transfer | None = None
+    ) -> None:
         """Insert, in order, those whose `_id` is not there yet."""
+        transfer = transfer or Transfer()
         done = 0
 
         def insert_some(db: Db) -> int:
             count, size = _leading(documents[done:], self.up.size)
             with self.up.moving(size):
                 _insert_missing(db, collection, documents[done : done + count])
+            transfer.moved += size
             return count
 
         while done < len(documents):
-            done += self.write(insert_some)
+            done += transfer.step(lambda: self.write(insert_some))
 
     def close(self) -> None:
         self._closed.set()

@@ -10,6 +10,7 @@ from pymongo import errors
 from hpod.model import codec
 from hpod.model.errors import BrokerError, HpodError
 from hpod.model.experiment import Experiment, Revision, Standing
+from hpod.store import revisions
 from hpod.store.bell import EXPERIMENTS, Bell, news_topic
 from hpod.store.blobs import Bucket
 from hpod.store.connection import Connection, Db, Document
@@ -78,7 +79,7 @@ class Experiments:
 
     def add_revision(self, experiment: str, revision: Revision) -> bool:
         """False if somebody else stored a revision with that number first."""
-        document = {"_id": key(experiment, revision.number), "body": codec.pack(revision)}
+        document = {"_id": key(experiment, revision.number), "body": revisions.encode(revision)}
         if len(document["body"]) > 15 << 20:
             raise HpodError(
                 "The experiment's settings take more than 15 MiB. Move large constants to a file."
@@ -91,7 +92,7 @@ class Experiments:
         found = self._connection.read(lambda db: db.revisions.find_one({"_id": key(experiment, number)}))
         if found is None:
             raise HpodError("The experiment was deleted.")
-        return codec.decode(Revision, found["body"])
+        return revisions.decode(found["body"])
 
     def revision_count(self, experiment: str) -> int:
         return self._connection.read(lambda db: db.revisions.count_documents(under(experiment)))

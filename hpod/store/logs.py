@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hpod.store.connection import Connection
 from hpod.store.keys import key, under
+from hpod.store.transfer import Transfer
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,12 @@ class Logs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def append(self, pieces: list[LogPiece]) -> None:
+    def append(self, pieces: list[LogPiece], transfer: Transfer | None = None) -> None:
         documents = [
             {"_id": _id(each.experiment, each.trial, each.ticket, each.offset), "data": each.data}
             for each in pieces
         ]
-        self._connection.insert("logs", documents)
+        self._connection.insert("logs", documents, transfer)
 
     def cut(self, experiment: str, trial: int, ticket: int, start: int, end: int) -> None:
         """Remove the pieces that begin in [start, end)."""

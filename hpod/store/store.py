@@ -12,6 +12,7 @@ from hpod.store.journal import Journal
 from hpod.store.leases import Leases
 from hpod.store.logs import Logs
 from hpod.store.queues import Queues
+from hpod.store.revisions import Revisions
 from hpod.store.work import WorkQueue
 
 
@@ -23,6 +24,7 @@ class Store:
         self.work = WorkQueue(connection, self.bell)
         self.journal = Journal(connection)
         self.leases = Leases(connection)
+        self.revisions = Revisions(connection)
         self.logs = Logs(connection)
         # Rights are per collection: workers may write blobs (checkpoints, kept files) but only read code.
         self.code = Bucket(connection, "code")

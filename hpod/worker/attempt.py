@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import dataclasses
 import itertools
@@ -11,11 +12,10 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from pathlib import Path
 
-from hpod.devices.placement import Layout, Placement, process_count
-from hpod.model import archive, codec
+from hpod.devices.placement import Placement, process_count
+from hpod.model import codec
 from hpod.model.errors import HpodError
 from hpod.model.messages import Blob, Ended, Halt, Started, Usage, Warned, Work
 from hpod.model.states import FAILURES, Outcome
@@ -25,20 +25,23 @@ from hpod.runtime.job import Folders, Job
 from hpod.store.keys import key
 from hpod.store.queues import Letter, kind_of
 from hpod.store.work import Orders, work_id
-from hpod.worker import jobs
-from hpod.worker.contact import Contact
+from hpod.worker import disk_fault, jobs
+from hpod.worker.cancel_scope import CancelScope, WaitCancelledError
+from hpod.worker.context import Context
 from hpod.worker.execution import Execution
-from hpod.worker.launcher import Launcher, LaunchError, Processes
+from hpod.worker.launcher import LaunchError, Processes
+from hpod.worker.local_experiment import LocalExperiment
+from hpod.worker.local_revision import LocalRevision
 from hpod.worker.output import Output
 from hpod.worker.saves import Save, Saves
-from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import LocalRevision, Served
-from hpod.worker.spool import Spool
+from hpod.worker.scratch import remove
+from hpod.worker.transfers import Payload
 
 log = logging.getLogger(__name__)
 
 DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
+_CANCEL_UPLOAD_S = 10.0
 _QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
 _MOST_WARNINGS = 10
@@ -47,38 +50,35 @@ _DRAINED = AttemptEnd(Outcome.PREEMPTED, "its worker was told to stop")
 _CANCELLED = AttemptEnd(Outcome.CANCELLED, cut_short=True)
 
 
-@dataclass(frozen=True)
-class Site:
-    """What a supervisor's attempts share."""
-
-    contact: Contact
-    spool: Spool
-    launcher: Launcher
-    scratch: Scratch
-    layout: Layout
-
-
 class Attempt:
     def __init__(
         self,
-        site: Site,
+        context: Context,
         identity: str,
-        served: Served,
-        version: LocalRevision,
+        experiment: LocalExperiment,
+        revision: LocalRevision,
         work: Work,
         placement: Placement,
     ) -> None:
-        self.served, self.work, self.placement, self.identity = served, work, placement, identity
-        self.id = work_id(served.id, work)
+        self.experiment = experiment
+        self.work = work
+        self.placement = placement
+        self.identity = identity
+        self.id = work_id(experiment.id, work)
         self.began = time.monotonic()
         self.shared = False  # other trials have been on its devices
         self.waiting: tuple[int, float] | None = None  # for a verdict on this step, since then
         self.cleared = 0
-        self._site = site
-        self._version = version
-        self._folders = Folders(site.scratch.new_path("attempt"))
-        self._output = Output(site.contact, served.id, work.trial, work.ticket)
-        self._saves = Saves(self._upload, self._post, self._warn)
+        self._context = context
+        self._revision = revision
+        self._folders = Folders(context.scratch.new_path("attempt"))
+        self._output = Output(context, experiment.id, work.trial, work.ticket)
+        self._saves = Saves(self._upload_checkpoint, self._post, self._warn)
+        self._downloading = CancelScope()
+        self._uploading = CancelScope()
+        self._hurried = False
+        self._lost_reports = False  # a cancel did not wait for them
+        self._ended: Ended | None = None
         self._uploads = itertools.count()
         self._sequence = 0
         self._warnings: list[str] = []
@@ -89,6 +89,7 @@ class Attempt:
         self._halt: Halt | None = None
         self._called_off: AttemptEnd | None = None  # it is to end thus if it has not started yet
         self._stateful = self._draining = False
+        self._at_fault = False  # the machine is
 
     async def run(self, freed: Callable[[], None]) -> None:
         """`freed` is called when the worker can take its next trial; uploads may go on after that."""
@@ -101,7 +102,8 @@ class Attempt:
                 Usage(),
             )
         except (HpodError, OSError) as error:
-            end, usage = AttemptEnd(Outcome.ERROR, f"it could not be started: {error}"), Usage()
+            end = self._failed_start(error)
+            usage = Usage()
         finally:
             self._output.close()
             self.waiting = None
@@ -111,9 +113,14 @@ class Attempt:
 
     def obey(self, orders: Orders) -> None:
         self.cleared = max(self.cleared, orders.cleared)
+        if orders.hurry and not self._hurried:
+            self._hurried = True
+            asyncio.get_running_loop().call_later(_CANCEL_UPLOAD_S, self._hurry)
         if orders.halt and orders.halt is not self._halt:
             self._halt, self.waiting = orders.halt, None
-            self._called_off = AttemptEnd(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED
+            self._call_off(AttemptEnd(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED)
+            if orders.halt is Halt.DROP:
+                self._uploading.cancel("the attempt no longer counts")
             if self._execution:
                 self._execution.tell(protocol.Leave(protocol.HaltReason(orders.halt.value)))
                 if orders.halt in (Halt.CANCEL, Halt.DROP):
@@ -129,51 +136,86 @@ class Attempt:
 
     def drain(self) -> None:
         self._draining = True
-        self._called_off = self._called_off or _DRAINED
+        self._call_off(self._called_off or _DRAINED)
         if self._execution:
             self._execution.tell(protocol.Leave(protocol.HaltReason.DRAIN))
             # One with nothing to save would only lose the time until its next report.
             self._execution.kill(_DRAINED, DRAIN_S if self._stateful else 0.5)
 
     def end_now(self, end: AttemptEnd) -> None:
-        self._halt, self._called_off = Halt.DROP, end
+        self._halt = Halt.DROP
+        self._call_off(end)
+        self._uploading.cancel(end.reason)
         if self._execution:
             self._execution.tell(protocol.Leave(protocol.HaltReason.DROP))
             self._execution.kill(end)
 
+    def _call_off(self, end: AttemptEnd) -> None:
+        self._called_off = end
+        self._downloading.cancel("it was called off")
+
+    def _hurry(self) -> None:
+        self._uploading.cancel("the trial was cancelled before the upload had finished")
+        sequence = self._context.spool.withdraw_reports(self.experiment.id, self.work.trial, self.work.ticket)
+        if sequence is not None:
+            self._sequence = sequence
+            self._lost_reports = True
+            if self._ended:
+                self._post_end(self._ended)
+
+    def _failed_start(self, error: Exception) -> AttemptEnd:
+        if isinstance(error, WaitCancelledError) and self._called_off:
+            return self._called_off
+        size = jobs.prepared_bytes(self._revision, self.work)
+        remove(self._folders.root)
+        if fault := disk_fault.in_preparing(error, self._context.scratch.root, size):
+            return self._blame_machine(fault)
+        return AttemptEnd(Outcome.ERROR, f"it could not be started: {error}")
+
+    def _blame_machine(self, fault: disk_fault.DiskFault) -> AttemptEnd:
+        self._at_fault = True
+        if not self.experiment.eligibility.fault:
+            log.warning("This worker takes no trial of %s: %s.", self.experiment.record.name, fault.reason)
+        self.experiment.eligibility.note_fault(fault)
+        return AttemptEnd(Outcome.PREEMPTED, f"on {socket.gethostname()}, {fault.reason}")
+
     async def _execute(self) -> tuple[AttemptEnd, Usage]:
-        site, settings = self._site, self._version.settings
+        context, settings = self._context, self._revision.settings
         if self.work.solo:  # it is suspected of killing its supervisor, and must be seen to have started
             self._post_start()
-            await site.spool.acknowledged()
-        ranks = process_count(self.placement, settings.resources) if site.launcher.isolates else 1
-        code = await jobs.prepare(site.contact, site.scratch, self._version, self.work, self._folders)
-        if self.work.outputs:
-            await site.contact.transfer(
-                site.contact.store.blobs.extract, self.work.outputs, self._folders.outputs
-            )
-        recipe = self._version.recipe(max(1, self.placement.threads // ranks))
+            await context.spool.acknowledged()
+        ranks = process_count(self.placement, settings.resources) if context.launcher.isolates else 1
+        code = await jobs.prepare(
+            context, self.experiment.id, self._revision, self.work, self._folders, self._downloading
+        )
+        recipe = self._revision.recipe(max(1, self.placement.threads // ranks))
         reuse: Hashable | None = None
         if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
-            reuse = (self.served.id, self._version.number, self.placement.devices, recipe)
-        self._processes = processes = await site.launcher.start(recipe, ranks, reuse)
-        if not reuse and ranks == 1 and (expected_s := self.served.attempt_s or _SHORT_S) <= _SHORT_S:
-            site.launcher.fork_ahead(recipe, expected_s)
+            reuse = (self.experiment.id, self._revision.number, self.placement.devices, recipe)
+        self._processes = processes = await context.launcher.start(recipe, ranks, reuse)
+        if (
+            not reuse
+            and ranks == 1
+            and (expected_s := self.experiment.workload.attempt_s or _SHORT_S) <= _SHORT_S
+        ):
+            context.launcher.fork_ahead(recipe, expected_s)
         try:
             if self._called_off:
                 return self._called_off, Usage()
             self._post_start()
-            place = jobs.Place(site.layout.machine, self.placement, self._folders, code, processes.resident)
-            with jobs.for_ranks(self._version, self.work, place, ranks) as each_job:
+            place = jobs.Place(
+                context.layout.machine, self.placement, self._folders, code, processes.resident
+            )
+            with jobs.for_ranks(self._revision, self.work, place, ranks) as each_job:
                 return await self._watch(processes, each_job)
         finally:
-            site.launcher.release(processes, reuse)
+            context.launcher.release(processes, reuse)
 
     async def _watch(self, processes: Processes, each_job: list[Job]) -> tuple[AttemptEnd, Usage]:
-        self._execution = execution = Execution(processes, self._hear, self._version.settings.grace_s)
+        self._execution = execution = Execution(processes, self._hear, self._revision.settings.grace_s)
         self._output.on_output = execution.note_activity
         self._job = each_job[0]
-        if (timeout_s := self._version.settings.timeout_s) and self._site.launcher.isolates:
+        if (timeout_s := self._revision.settings.timeout_s) and self._context.launcher.isolates:
             execution.time_out(timeout_s)
         try:
             return await execution.run(each_job, self._output.open())
@@ -197,12 +239,12 @@ class Attempt:
         self._put("reported", report.body, urgent=report.waits_at is not None)
         if report.waits_at is not None and self._halt is None:
             self.waiting = (report.waits_at, time.monotonic())
-            if self.served.driver_is_silent or self._site.contact.away_since is not None:
+            if self.experiment.driver_is_silent or self._context.contact.away_since is not None:
                 self.train_on()
         # Its next reports wait in the socket, and then it does.
-        if self._site.spool.full and self._processes:
+        if self._context.spool.full and self._processes:
             self._processes.links[0].pause()
-            self._site.spool.when_room(self._processes.links[0].resume)
+            self._context.spool.when_room(self._processes.links[0].resume)
 
     def _tell(self, warning: str) -> None:
         if warning not in self._told and len(self._told) < _MOST_WARNINGS:
@@ -210,7 +252,7 @@ class Attempt:
             self._post(Warned(warning))
 
     def _judged(self, end: AttemptEnd) -> AttemptEnd:
-        if end.outcome is not Outcome.PREEMPTED or self._draining:
+        if end.outcome is not Outcome.PREEMPTED or self._draining or self._at_fault:
             return end
         if self._halt in (Halt.CANCEL, Halt.DROP):
             return dataclasses.replace(end, outcome=Outcome.CANCELLED)
@@ -225,13 +267,24 @@ class Attempt:
         if counts and os.path.lexists(self._folders.root):
             files = await self._keep(self._folders.files, "files", "trial.dir")
             kept_outputs = await self._keep_outputs(end)
-        await self._output.sent()
+        if self._output.is_sending:
+            with contextlib.suppress(WaitCancelledError):  # the log follows the end then
+                await self._uploading.wait(self._output.sent())
         failed = end.outcome in FAILURES
+        disk_was_full = failed and says_disk_is_full(f"{end.reason} {end.traceback}")
+        if failed and not end.fatal:
+            fault = await self._context.contact.call(
+                disk_fault.in_training, self._folders.root, disk_was_full
+            )
+            if fault:
+                end = self._blame_machine(fault)
+        elif end.outcome is Outcome.COMPLETED:
+            self.experiment.eligibility.note_success()
         for saved in last:
             self._post(saved)
         for warning in end.warnings:
             self._tell(warning)
-        self._post(
+        self._post_end(
             Ended(
                 time=ended,
                 outcome=end.outcome,
@@ -245,20 +298,22 @@ class Attempt:
                 outputs=kept_outputs,
                 cut_short=end.cut_short,
                 fatal=end.fatal,
-                disk_was_full=failed and says_disk_is_full(f"{end.reason} {end.traceback}"),
+                disk_was_full=disk_was_full and not self._at_fault,
             )
         )
         reason = f": {end.reason}" if end.reason else ""
-        if failed or not self.served.claims or time.monotonic() - self.began > _QUICK_S:
-            log.info("%s trial %d: %s%s", self.served.record.name, self.work.trial, end.outcome, reason)
+        if failed or not self.experiment.claims or time.monotonic() - self.began > _QUICK_S:
+            log.info("%s trial %d: %s%s", self.experiment.record.name, self.work.trial, end.outcome, reason)
         if os.path.lexists(self._folders.root):
-            await self._site.contact.call(remove, self._folders.root)
-        await self._site.spool.acknowledged()
+            await self._context.contact.call(remove, self._folders.root)
+        await self._context.spool.acknowledged()
+        if self._lost_reports:  # its end may have been posted anew meanwhile
+            await self._context.spool.acknowledged()
 
     async def _keep(self, folder: Path, name: str, spoken: str) -> Blob | None:
         try:
             if os.path.isdir(folder) and any(folder.iterdir()):
-                return await self._upload(folder, name)
+                return await self._upload(folder, name, content=name)
         except (HpodError, OSError) as error:
             self._warn(f"The files in {spoken} could not be stored: {error}")
         return None
@@ -267,25 +322,27 @@ class Attempt:
         if (job := self._job) is None or end.outcome in FAILURES:
             return None
         # Handing the work to a thread takes longer than looking through a few files.
-        is_small = self._version.code.blob.size < _SMALL_CODE_BYTES
+        is_small = self._revision.code.blob.size < _SMALL_CODE_BYTES
         if not job.resident and not (is_small and next(outputs.written(job.code, job.work), None) is None):
             with contextlib.suppress(OSError):
-                for warning in await self._site.contact.call(outputs.gather, job, self._folders.outputs):
+                for warning in await self._context.contact.call(outputs.gather, job, self._folders.outputs):
                     self._tell(warning)
         return await self._keep(self._folders.outputs, "outputs", "the working directory")
 
-    async def _upload(self, folder: Path, name: str) -> Blob:
+    async def _upload_checkpoint(self, folder: Path, name: str) -> Blob:
+        return await self._upload(folder, name, "checkpoint")
+
+    async def _upload(self, folder: Path, name: str, content: str) -> Blob:
         blob_id = key(self.id, f"{name}.{next(self._uploads)}")
-        blobs, to = self._site.contact.store.blobs, self._version.settings.checkpoint.to
-        return await self._site.contact.transfer(
-            lambda: blobs.put(blob_id, archive.stream(archive.files_under(folder)), to)
-        )
+        payload = Payload(self.experiment.id, self.work.trial, content)
+        to = self._revision.settings.checkpoint.to
+        return await self._uploading.wait(self._context.transfers.upload(payload, folder, blob_id, to))
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.append(text)
             self._output.add(f"hpod: {text}\n".encode(errors="replace"))
-            log.warning("%s trial %d: %s", self.served.record.name, self.work.trial, text)
+            log.warning("%s trial %d: %s", self.experiment.record.name, self.work.trial, text)
 
     def _post_start(self) -> None:
         if self._sequence == 0:
@@ -293,12 +350,21 @@ class Attempt:
             pid = self._processes.pids[0] if self._processes else None
             self._post(Started(time.time(), worker, socket.gethostname(), tuple(map(str, devices)), pid))
 
+    def _post_end(self, ended: Ended) -> None:
+        self._ended = ended
+        if self._lost_reports:  # so its score is not that of a finished trial
+            warnings = (*ended.warnings, "A cancelled trial's last reports had not been sent, and are lost.")
+            ended = dataclasses.replace(ended, outcome=Outcome.CANCELLED, cut_short=True, warnings=warnings)
+        self._post(ended)
+
     def _post(self, body: object) -> None:
         # An end is what makes the driver order the next trial, unless that is in hand already.
-        urgent = self.work.solo if isinstance(body, Started) else not self.served.claims
+        urgent = self.work.solo if isinstance(body, Started) else not self.experiment.claims
         self._put(kind_of(body), codec.pack(body), urgent)
 
     def _put(self, kind: str, body: bytes, urgent: bool) -> None:
-        place = (self.served.id, self.work.trial, self.work.ticket, self._sequence)
-        self._site.spool.put(Letter(*place, self.identity, kind, body), urgent)
+        if self._lost_reports and kind != "ended":  # it would belong to steps that the driver never hears of
+            return
+        place = (self.experiment.id, self.work.trial, self.work.ticket, self._sequence)
+        self._context.spool.put(Letter(*place, self.identity, kind, body), urgent)
         self._sequence += 1

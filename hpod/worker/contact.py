@@ -6,7 +6,7 @@ import asyncio
 import concurrent.futures
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError
@@ -22,29 +22,21 @@ class Contact:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.away_since: float | None = None  # on the monotonic clock
-        # Transfers have threads of their own, so that no number of them can hold up a renewal.
         self._calls = concurrent.futures.ThreadPoolExecutor(64, "call")
-        self._transfers = concurrent.futures.ThreadPoolExecutor(4, "transfer")
         self._complaint = ""
 
     def call(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._calls, function, *arguments)
 
     async def insist(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await self.insist_on(lambda: self.call(function, *arguments))
+
+    async def insist_on(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until it works. Only refused credentials are let through."""
         while True:
             try:
-                return await self.call(function, *arguments)
+                return await attempt()
             except HpodError as error:
-                self.note(error)
-            await asyncio.sleep(_RETRY_S)
-
-    async def transfer(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Try again only while the broker is away."""
-        while True:
-            try:
-                return await asyncio.get_running_loop().run_in_executor(self._transfers, function, *arguments)
-            except BrokerAwayError as error:
                 self.note(error)
             await asyncio.sleep(_RETRY_S)
 
@@ -67,5 +59,4 @@ class Contact:
 
     def close(self) -> None:
         self.store.close()
-        for threads in (self._calls, self._transfers):
-            threads.shutdown(wait=False, cancel_futures=True)
+        self._calls.shutdown(wait=False, cancel_futures=True)

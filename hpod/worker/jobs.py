@@ -14,14 +14,16 @@ from pathlib import Path
 from hpod.devices.environment import visibility
 from hpod.devices.machine import Machine
 from hpod.devices.placement import Placement
-from hpod.model.messages import Work
+from hpod.model.messages import Blob, Work
 from hpod.model.names import build_config
 from hpod.runtime import workspace
 from hpod.runtime.checkpoint import state
 from hpod.runtime.job import Folders, Job, working_directory
-from hpod.worker.contact import Contact
-from hpod.worker.scratch import Scratch
-from hpod.worker.served import LocalRevision
+from hpod.worker.cancel_scope import CancelScope
+from hpod.worker.context import Context
+from hpod.worker.local_revision import LocalRevision
+from hpod.worker.scratch import remove
+from hpod.worker.transfers import Payload
 
 _ports_in_use: set[int] = set()
 
@@ -35,54 +37,79 @@ class Place:
     resident: Path | None
 
 
-def unpack_code(contact: Contact, scratch: Scratch, version: LocalRevision) -> asyncio.Future[Path]:
+def unpack_code(context: Context, experiment: str, revision: LocalRevision) -> asyncio.Future[Path]:
     async def unpack() -> Path:
-        folder = scratch.new_path("code")
-        await contact.transfer(contact.store.code.extract, version.code.blob, folder)
-        await contact.transfer(version.furnish, folder)
+        folder = context.scratch.new_path("code")
+        payload = Payload(experiment, None, "code")
+        try:
+            await context.transfers.download(payload, context.contact.store.code, revision.code.blob, folder)
+            await context.contact.call(revision.furnish, folder)
+        except OSError:
+            remove(folder)
+            raise
         return folder
 
-    if version.folder is None or (version.folder.done() and version.folder.exception()):
-        version.folder = asyncio.ensure_future(unpack())
-    return version.folder
+    if revision.folder is None or (revision.folder.done() and revision.folder.exception()):
+        revision.folder = asyncio.ensure_future(unpack())
+    return revision.folder
 
 
 async def prepare(
-    contact: Contact, scratch: Scratch, version: LocalRevision, work: Work, folders: Folders
+    context: Context,
+    experiment: str,
+    revision: LocalRevision,
+    work: Work,
+    folders: Folders,
+    scope: CancelScope,
 ) -> Path:
     """Fill the attempt's folder. Returns that of the code."""
-    code = await unpack_code(contact, scratch, version)
+
+    async def restore(content: str, blob: Blob, folder: Path) -> None:
+        payload = Payload(experiment, work.trial, content)
+        await scope.wait(context.transfers.download(payload, context.contact.store.blobs, blob, folder))
+
+    unpacked = unpack_code(context, experiment, revision)
+    # Other attempts wait for the same code.
+    code = unpacked.result() if unpacked.done() else await scope.wait(asyncio.shield(unpacked))
     if work.checkpoint or work.files:
         folders.root.mkdir()
     if work.checkpoint:
-        await contact.transfer(contact.store.blobs.extract, work.checkpoint, folders.checkpoint)
+        await restore("checkpoint", work.checkpoint, folders.checkpoint)
         state.set_apart(folders)
     if work.files:
-        await contact.transfer(contact.store.blobs.extract, work.files, folders.files)
-    if version.settings.resources.distributed:
-        directory = working_directory(folders.root, version.nesting)
-        await contact.transfer(workspace.lay_out, str(code), version.links, directory)
+        await restore("files", work.files, folders.files)
+    if work.outputs:
+        await restore("outputs", work.outputs, folders.outputs)
+    if revision.settings.resources.distributed:
+        directory = working_directory(folders.root, revision.nesting)
+        await context.contact.call(workspace.lay_out, str(code), revision.links, directory)
     return code
 
 
+def prepared_bytes(revision: LocalRevision, work: Work) -> int:
+    """What `prepare` writes, with the trial's copy of the code."""
+    restored = sum(each.size for each in (work.checkpoint, work.files, work.outputs) if each)
+    return 2 * revision.code.blob.size + restored
+
+
 @contextlib.contextmanager
-def for_ranks(version: LocalRevision, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
-    settings, devices = version.settings, place.placement.devices
+def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
+    settings, devices = revision.settings, place.placement.devices
     job = Job(
         scoring=settings.scoring,
         folder=str(place.folders.root),
         code=str(place.code),
-        links=version.links,
-        left_out=version.code.left_out,
-        origin=version.code.folder,
-        nesting=version.nesting,
-        import_paths=version.code.import_paths,
+        links=revision.links,
+        left_out=revision.code.left_out,
+        origin=revision.code.folder,
+        nesting=revision.nesting,
+        import_paths=revision.code.import_paths,
         run=settings.run,
-        command=settings.command and version.variables.words(settings.command),
-        resume=version.variables.words(settings.resume),
+        command=settings.command and revision.variables.words(settings.command),
+        resume=revision.variables.words(settings.resume),
         booleans=settings.booleans,
         patterns=settings.metrics,
-        config=build_config(version.constants, work.params),
+        config=build_config(revision.constants, work.params),
         number=work.trial,
         attempt=work.attempt,
         seed=work.seed,
@@ -100,7 +127,7 @@ def for_ranks(version: LocalRevision, work: Work, place: Place, ranks: int) -> I
         has_gpu=bool(devices) and place.machine.backend != "none",
         env=visibility(place.machine, devices),
         sets_path="PATH" in settings.env,
-        preload=version.code.preload,
+        preload=revision.code.preload,
         resident=str(place.resident) if place.resident else None,
     )
     if not settings.resources.distributed:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from hpod.model.errors import HpodError
 from hpod.store.logs import LogPiece
-from hpod.worker.contact import Contact
+from hpod.worker.context import Context
+from hpod.worker.transfers import Payload
 
 HEAD_BYTES = TAIL_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 16
@@ -18,8 +19,9 @@ _SEND_EVERY_S = 0.5
 
 
 class Output:
-    def __init__(self, contact: Contact, experiment: str, trial: int, ticket: int) -> None:
-        self._contact = contact
+    def __init__(self, context: Context, experiment: str, trial: int, ticket: int) -> None:
+        self._context = context
+        self._payload = Payload(experiment, trial, "log")
         self._place = (experiment, trial, ticket)
         self._loop = asyncio.get_running_loop()
         self._readers: dict[int, bool] = {}  # whether it is standard error
@@ -53,7 +55,7 @@ class Output:
         self._size += len(data)
         if is_errors:
             self._errors = (self._errors + data)[-_ERRORS_BYTES:]
-        if self._sender is None or self._sender.done():
+        if not self.is_sending:
             self._sender = self._loop.create_task(self._send())
 
     def close(self) -> None:
@@ -65,9 +67,13 @@ class Output:
             self._forget(reader)
         self._closing.set()
 
+    @property
+    def is_sending(self) -> bool:
+        return self._sender is not None and not self._sender.done()
+
     async def sent(self) -> None:
         if self._sender:
-            await self._sender
+            await asyncio.shield(self._sender)
 
     def _read(self, reader: int) -> bool:
         try:
@@ -99,9 +105,10 @@ class Output:
             ]
             self._head, self._tail = bytearray(), bytearray()
             with contextlib.suppress(HpodError):  # refused credentials end the supervisor by another way
-                await self._contact.insist(self._store, pieces, self._size - TAIL_BYTES)
+                await self._store(pieces, self._size - TAIL_BYTES)
 
-    def _store(self, pieces: list[LogPiece], tail_start: int) -> None:
-        self._contact.store.logs.append(pieces)
+    async def _store(self, pieces: list[LogPiece], tail_start: int) -> None:
+        contact = self._context.contact
+        await contact.insist_on(lambda: self._context.transfers.append_log(self._payload, pieces))
         if tail_start > HEAD_BYTES:
-            self._contact.store.logs.cut(*self._place, HEAD_BYTES, tail_start)
+            await contact.insist(contact.store.logs.cut, *self._place, HEAD_BYTES, tail_start)

@@ -6,14 +6,15 @@ import os
 import secrets
 import socket
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
-from hpod.devices.layout import Layout
 from hpod.devices.machine import Use
 from hpod.model.fleet import DeviceStatus, Holder, SupervisorStatus, WorkerStatus
+from hpod.store import needs
 from hpod.worker.attempt import Attempt
+from hpod.worker.context import Context
 from hpod.worker.options import WorkerOptions
-from hpod.worker.served import Served
+from hpod.worker.roster import Roster
 
 
 def new_identity() -> str:
@@ -23,27 +24,43 @@ def new_identity() -> str:
 
 def describe(
     options: WorkerOptions,
-    layout: Layout,
-    roster: Iterable[Served],
+    context: Context,
+    roster: Roster,
     running: Collection[Attempt],
     use: Mapping[str, Use],
 ) -> SupervisorStatus:
-    counts = Counter(each.served.id for each in running)
-    workers, refusals = {}, {}
-    for served in roster:
-        if served.join is not None:
-            groups = zip(served.workers, layout.groups(served.version.settings.resources), strict=False)
-            workers[served.id] = tuple(WorkerStatus(name, tuple(map(str, group))) for name, group in groups)
-        if reason := served.unfit or (None if counts[served.id] else served.refusal):
-            refusals[served.id] = reason
+    counts = Counter(each.experiment.id for each in running)
+    layout = context.layout
+    workers = {}
+    refusals = dict(roster.too_new)
+    for experiment in roster:
+        if experiment.joined:
+            groups = zip(
+                experiment.joined.workers, layout.groups(experiment.revision.settings.resources), strict=False
+            )
+            workers[experiment.id] = tuple(
+                WorkerStatus(name, tuple(map(str, group))) for name, group in groups
+            )
+        if reason := experiment.eligibility.unfit or (
+            None if counts[experiment.id] else experiment.eligibility.refusal
+        ):
+            refusals[experiment.id] = reason
     devices = []
     for device in layout.devices:
         reading = use.get(device.label)
         used, load = (reading.memory_used_bytes, reading.utilisation_percent) if reading else (None, None)
         holders = (each for each in running if device in each.placement.devices)
-        held = tuple(Holder(each.served.record.name, each.work.trial) for each in holders)
+        held = tuple(Holder(each.experiment.record.name, each.work.trial) for each in holders)
         devices.append(DeviceStatus(device.label, device.name, device.memory_bytes, used, load, held))
-    host, pid = socket.gethostname(), os.getpid()
     return SupervisorStatus(
-        host, pid, options.pool, options.experiment, workers, refusals, tuple(devices), dict(counts)
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        pool=options.pool,
+        only=options.experiment,
+        workers=workers,
+        refusals=refusals,
+        devices=tuple(devices),
+        running=dict(counts),
+        transfers=(*context.transfers.statuses(), *context.spool.statuses()),
+        abilities=tuple(sorted(needs.abilities())),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import itertools
 import logging
 import os
@@ -11,120 +12,147 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpod.devices.placement import Placement, place, process_count, why_never
-from hpod.model.codec import MalformedError
 from hpod.model.errors import BrokerError, HpodError
 from hpod.model.experiment import Experiment
 from hpod.model.messages import Joined, Left
 from hpod.model.states import ExperimentState
+from hpod.store.revisions import TooNewError, upgrade_advice
 from hpod.worker import jobs
-from hpod.worker.attempt import Site
+from hpod.worker.claims import Claims
+from hpod.worker.context import Context
+from hpod.worker.eligibility import Eligibility
+from hpod.worker.local_experiment import LocalExperiment
+from hpod.worker.local_revision import LocalRevision
 from hpod.worker.options import WorkerOptions
 from hpod.worker.scratch import remove
-from hpod.worker.served import LocalRevision, Served
+from hpod.worker.workload import Workload
 
 log = logging.getLogger(__name__)
 
 
 class Roster:
-    def __init__(self, site: Site, options: WorkerOptions) -> None:
-        self._site = site
+    def __init__(self, context: Context, options: WorkerOptions) -> None:
+        #: Why it cannot serve a running experiment at all, by id.
+        self.too_new: dict[str, str] = {}
+        #: The tokens of claims whose reply never came. Such a claim may land at any later time.
+        self.doubtful: collections.deque[str] = collections.deque(maxlen=200)
+        self._context = context
         self._options = options
-        self._served: dict[str, Served] = {}
-        self._unreadable: set[str] = set()
+        self._experiments: dict[str, LocalExperiment] = {}
+        self._refused: dict[tuple[str, int], str] = {}  # by experiment and revision
         self._joins = itertools.count(1)
         self._environ = dict(os.environ)
 
-    def __iter__(self) -> Iterator[Served]:
-        return iter(list(self._served.values()))
+    def __iter__(self) -> Iterator[LocalExperiment]:
+        return iter(list(self._experiments.values()))
 
-    def get(self, experiment: str) -> Served | None:
-        return self._served.get(experiment)
+    def get(self, experiment: str) -> LocalExperiment | None:
+        return self._experiments.get(experiment)
 
     async def refresh(self, identity: str) -> None:
-        contact = self._site.contact
+        contact = self._context.contact
         found = await contact.call(contact.store.experiments.needing_driver)
         running = {each.id: each for each in found if self._concerns_us(each)}
-        for served in self:
-            served.wanted = served.id in running
+        for experiment in self:
+            experiment.eligibility.wanted = experiment.id in running
+        too_new = {}
         for record in running.values():
             try:
                 await self._update(record, identity)
+            except TooNewError as error:
+                too_new[record.id] = str(error)
+                if known := self.get(record.id):
+                    known.eligibility.unfit = str(error)
             except BrokerError:
                 raise
-            except (HpodError, MalformedError) as error:  # the others must still be served
-                if record.id not in self._unreadable:
-                    self._unreadable.add(record.id)
-                    log.warning("%s cannot be served; does it need a newer hpod? %s", record.name, error)
+            except HpodError as error:  # the others must still be served
+                contact.note(error)
+        self.too_new = too_new
 
-    async def version(self, served: Served, number: int) -> LocalRevision:
-        if number not in served.versions:
-            served.versions[number] = await self._load(served.id, number)
-        return served.versions[number]
+    async def revision(self, experiment: LocalExperiment, number: int) -> LocalRevision:
+        """Raises TooNewError."""
+        if number not in experiment.revisions:
+            experiment.revisions[number] = await self._load(experiment.record, number)
+        return experiment.revisions[number]
 
-    async def join(self, served: Served, identity: str) -> None:
+    async def join(self, experiment: LocalExperiment, identity: str) -> None:
         """Before the first claim, and again when an update has changed the number of workers."""
-        groups = self._site.layout.groups(served.version.settings.resources)
-        workers = tuple(f"{identity}/{index}" for index in range(len(groups)))
-        if served.join is None or workers != served.workers:
+        groups = self._context.layout.groups(experiment.revision.settings.resources)
+        if experiment.joined is None or len(groups) != len(experiment.joined.workers):
+            workers = tuple(f"{identity}/{index}" for index in range(len(groups)))
             joined = Joined(next(self._joins), socket.gethostname(), workers)
-            contact = self._site.contact
-            await contact.insist(contact.store.queues.post_join, served.id, identity, joined)
-            served.join, served.workers = joined.number, workers
+            contact = self._context.contact
+            await contact.insist(contact.store.queues.post_join, experiment.id, identity, joined)
+            experiment.joined = joined
 
     async def leave_unwanted(self, identity: str) -> None:
-        contact = self._site.contact
-        for served in self:
-            if served.attempts or served.claims or served.claiming or (served.wanted and not served.unfit):
+        contact = self._context.contact
+        for experiment in self:
+            is_busy = experiment.workload.open_attempts or experiment.claims or experiment.claims.is_asking
+            if is_busy or experiment.eligibility.takes_trials:
                 continue
-            if served.join is not None:
-                await contact.insist(contact.store.queues.post_leave, served.id, identity, Left(served.join))
-                served.join = None
-            if not served.wanted:
-                del self._served[served.id]
-                for folder in filter(None, (each.folder for each in served.versions.values())):
+            if experiment.joined:
+                left = Left(experiment.joined.number)
+                await contact.insist(contact.store.queues.post_leave, experiment.id, identity, left)
+                experiment.joined = None
+            if not experiment.eligibility.wanted:
+                del self._experiments[experiment.id]
+                for folder in filter(None, (each.folder for each in experiment.revisions.values())):
                     if not folder.cancel() and not folder.exception():
                         await contact.call(remove, folder.result())
+
+    def why_unfit(self, experiment: LocalExperiment, identity: str) -> str | None:
+        if identity in experiment.record.benched:
+            return "it is benched, because trials that fail on it work elsewhere"
+        if fault := experiment.eligibility.lasting_fault():
+            return fault.reason
+        never = why_never(self._context.layout, experiment.revision.settings.resources)
+        return f"a trial {never}" if never else experiment.revision.why_unfit()
 
     def _concerns_us(self, record: Experiment) -> bool:
         only = self._options.experiment
         ours = record.pool == self._options.pool and only in (None, record.name)
         return ours and record.state is ExperimentState.RUNNING
 
-    async def _load(self, experiment: str, number: int) -> LocalRevision:
-        contact = self._site.contact
-        return LocalRevision(
-            await contact.call(contact.store.experiments.revision, experiment, number), self._environ
-        )
+    async def _load(self, record: Experiment, number: int) -> LocalRevision:
+        contact = self._context.contact
+        if (record.id, number) not in self._refused:
+            try:
+                revision = await contact.call(contact.store.revisions.to_run, record.id, number)
+                return LocalRevision(revision, self._environ)
+            except TooNewError as error:
+                self._refused[record.id, number] = why = upgrade_advice(str(error))
+                log.warning("This worker takes no trial of %s: %s.", record.name, why)
+        raise TooNewError(self._refused[record.id, number])
 
     async def _update(self, record: Experiment, identity: str) -> None:
-        if (served := self._served.get(record.id)) is None:
-            version = await self._load(record.id, record.revision)
-            # A newcomer starts level with the others, instead of being owed all that they have had.
-            used = min((each.used for each in self), default=0.0)
-            served = self._served[record.id] = Served(record, version, {version.number: version}, used=used)
-            log.info("Serving %s.", record.name)
-        served.record = record
-        served.version = await self.version(served, max(record.revision, served.version.number))
-        unfit = self.why_unfit(served, identity)
-        if unfit and unfit != served.unfit:
+        experiment = self.get(record.id) or await self._add(record)
+        experiment.record = record
+        await self.revision(experiment, record.revision)
+        unfit = self.why_unfit(experiment, identity)
+        if unfit and unfit != experiment.eligibility.unfit:
             log.warning("This worker takes no trial of %s: %s.", record.name, unfit)
-        served.unfit = unfit
-        if not unfit and served.version.folder is None:
-            self._warm(served.version)
+        experiment.eligibility.unfit = unfit
+        if not unfit and experiment.revision.folder is None:
+            self._warm(experiment)
 
-    def why_unfit(self, served: Served, identity: str) -> str | None:
-        if identity in served.record.benched:
-            return "it is benched, because trials that fail on it work elsewhere"
-        never = why_never(self._site.layout, served.version.settings.resources)
-        return f"a trial {never}" if never else served.version.why_unfit()
+    async def _add(self, record: Experiment) -> LocalExperiment:
+        revisions = {record.revision: await self._load(record, record.revision)}
+        claims = Claims(self._context, record.id, self.doubtful)
+        # A newcomer starts level with the others, instead of being owed all that they have had.
+        workload = Workload(used=min((each.workload.used for each in self), default=0.0))
+        self._experiments[record.id] = LocalExperiment(record, revisions, claims, workload, Eligibility())
+        log.info("Serving %s.", record.name)
+        return self._experiments[record.id]
 
-    def _warm(self, version: LocalRevision) -> None:
-        site = self._site
+    def _warm(self, experiment: LocalExperiment) -> None:
+        context = self._context
+        revision = experiment.revision
         # A failure is met again, and reported, by the first attempt.
-        jobs.unpack_code(site.contact, site.scratch, version).add_done_callback(_ignore_failure)
-        if isinstance(found := place(site.layout, (), version.request(None)), Placement):
-            ranks = process_count(found, version.settings.resources)
-            site.launcher.warm(version.recipe(max(1, found.threads // ranks)))
+        jobs.unpack_code(context, experiment.id, revision).add_done_callback(_ignore_failure)
+        if isinstance(found := place(context.layout, (), revision.request(None)), Placement):
+            ranks = process_count(found, revision.settings.resources)
+            context.launcher.warm(revision.recipe(max(1, found.threads // ranks)))
 
 
 def _ignore_failure(future: asyncio.Future[Path]) -> None:

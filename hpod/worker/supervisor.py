@@ -22,15 +22,18 @@ from hpod.store import bell
 from hpod.store.leases import HELD_SHARE, RENEWAL_SHARE
 from hpod.store.store import Store
 from hpod.worker import presence, verdicts
-from hpod.worker.attempt import DRAIN_S, Attempt, Site
+from hpod.worker.attempt import DRAIN_S, Attempt
 from hpod.worker.contact import Contact
-from hpod.worker.dispatch import EXPECTED_S, Dispatcher, weight
+from hpod.worker.context import Context
+from hpod.worker.dispatch import EXPECTED_S, Dispatcher
 from hpod.worker.launcher import Launcher
+from hpod.worker.local_experiment import LocalExperiment
+from hpod.worker.local_revision import LocalRevision
 from hpod.worker.options import WorkerOptions
 from hpod.worker.roster import Roster
 from hpod.worker.scratch import Scratch, remove
-from hpod.worker.served import LocalRevision, Served
 from hpod.worker.spool import Spool
+from hpod.worker.transfers import Transfers
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +50,11 @@ class Supervisor:
         self._store = store
         self._options = options
         self._contact = contact = Contact(store)
-        self._site = Site(contact, Spool(contact), launcher, scratch, layout)
-        self._roster = Roster(self._site, options)
+        self._context = Context(contact, Spool(contact), Transfers(store), launcher, scratch, layout)
+        self._roster = Roster(self._context, options)
         self._running: dict[Attempt, None] = {}  # those that hold a worker, oldest first
         self._unfinished: set[Attempt] = set()
-        self._dispatcher = Dispatcher(self._site, self._roster, self._running, self._start)
+        self._dispatcher = Dispatcher(self._context, self._roster, self._running, self._start)
         self._identity = ""
         self._declared_dead = False
         self._lease_s = math.inf
@@ -72,7 +75,8 @@ class Supervisor:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            await self._site.launcher.close()
+            await self._context.launcher.close()
+            self._context.transfers.close()
             self._contact.close()
         if self._failure:
             raise self._failure
@@ -108,7 +112,12 @@ class Supervisor:
     async def _serve(self) -> None:
         await self._await_broker()
         await self._register()
-        for loop in (self._site.spool.run, self._keep_lease, self._fetch_verdicts, self._bury_predecessors):
+        for loop in (
+            self._context.spool.run,
+            self._keep_lease,
+            self._fetch_verdicts,
+            self._bury_predecessors,
+        ):
             self._spawn(loop())
         polled = -math.inf
         while self._draining_since is None:
@@ -117,7 +126,7 @@ class Supervisor:
                 polled = time.monotonic()
                 self._heard("")
                 self._stirred.clear()
-                self._site.launcher.trim(wanted=any(each.wanted for each in self._roster))
+                self._context.launcher.trim(wanted=any(each.eligibility.wanted for each in self._roster))
             try:
                 await self._dispatch()
             except HpodError as error:
@@ -140,7 +149,7 @@ class Supervisor:
 
     async def _register(self) -> None:
         identity, loop = presence.new_identity(), asyncio.get_running_loop()
-        self._site.scratch.sign(identity)
+        self._context.scratch.sign(identity)
         register = self._store.leases.register_supervisor
         await self._contact.insist(register, identity, await self._status(), HELD_SHARE * self._lease_s)
         self._identity, self._declared_dead = identity, False
@@ -159,13 +168,13 @@ class Supervisor:
         if about == "verdict":
             self._verdict.set()
             return
-        if served := self._roster.get(about.removeprefix("work:")):
-            served.may_have_work = True
-            self._stale |= not served.wanted
+        if experiment := self._roster.get(about.removeprefix("work:")):
+            experiment.claims.may_have_work = True
+            self._stale |= not experiment.eligibility.wanted
         else:
             self._stale = True
-            for served in self._roster:
-                served.may_have_work = True
+            for experiment in self._roster:
+                experiment.claims.may_have_work = True
         self._stirred.set()
 
     async def _dispatch(self) -> None:
@@ -175,7 +184,7 @@ class Supervisor:
             self._stale = False
             await self._roster.refresh(self._identity)
         while self._draining_since is None and not (
-            self._stale or self._declared_dead or self._site.spool.full
+            self._stale or self._declared_dead or self._context.spool.full
         ):
             if not await self._dispatcher.start_one(self._identity):
                 break
@@ -183,35 +192,34 @@ class Supervisor:
         await self._roster.leave_unwanted(self._identity)
         self._changed.set()
 
-    def _start(self, served: Served, version: LocalRevision, work: Work, placement: Placement) -> None:
-        attempt = Attempt(self._site, self._identity, served, version, work, placement)
+    def _start(
+        self, experiment: LocalExperiment, revision: LocalRevision, work: Work, placement: Placement
+    ) -> None:
+        attempt = Attempt(self._context, self._identity, experiment, revision, work, placement)
         for other in self._running:
             if set(other.placement.devices) & set(placement.devices):
                 other.shared = attempt.shared = True
         self._running[attempt] = None
         self._unfinished.add(attempt)
-        served.attempts += 1
+        experiment.workload.note_start()
         if self._draining_since is not None:
             attempt.drain()
         self._spawn(self._see_through(attempt))
 
     async def _see_through(self, attempt: Attempt) -> None:
-        served = attempt.served
+        workload = attempt.experiment.workload
 
         def freed() -> None:
             del self._running[attempt]
-            served.freed = self._idle_since = time.monotonic()
-            took_s = served.freed - attempt.began
-            served.used += weight(attempt.placement) * took_s
-            # One long trial is enough to stop claiming ahead.
-            served.attempt_s = max(took_s, (took_s + (served.attempt_s or took_s)) / 2)
+            self._idle_since = time.monotonic()
+            workload.note_freed(attempt.placement, attempt.began)
             self._dispatcher.forget_reading()
             self._stirred.set()
 
         await attempt.run(freed)
         self._unfinished.discard(attempt)
-        served.attempts -= 1
-        if not served.attempts:
+        workload.open_attempts -= 1
+        if not workload.open_attempts:
             self._stirred.set()
 
     def _check_idle(self) -> float:
@@ -226,7 +234,7 @@ class Supervisor:
 
     async def _status(self) -> SupervisorStatus:
         use = await self._dispatcher.use()
-        return presence.describe(self._options, self._site.layout, self._roster, self._running, use)
+        return presence.describe(self._options, self._context, self._roster, self._running, use)
 
     async def _keep_lease(self) -> None:
         period_s, renewed, said = RENEWAL_SHARE * self._lease_s, time.monotonic(), None
@@ -267,10 +275,9 @@ class Supervisor:
     async def _rejoin(self) -> None:
         log.warning("This worker was taken for dead, and its trials have gone to others. It joins anew.")
         self._end_superseded()
-        for served in self._roster:
-            served.claims.clear()  # the driver frees what a dead identity holds
-            served.claiming = served.join = None
-            served.may_have_work = True
+        for experiment in self._roster:
+            experiment.claims.forget()
+            experiment.joined = None
         await self._register()
 
     async def _fetch_verdicts(self) -> None:
@@ -278,7 +285,7 @@ class Supervisor:
         while True:
             await _pause(self._verdict, _POLL_S)
             self._verdict.clear()
-            await verdicts.fetch(self._contact, self._running)
+            await verdicts.fetch(self._contact, list(self._unfinished))
 
     async def _end_vain_waits(self) -> None:
         """Apart from the fetching, which a frozen broker holds up."""
@@ -291,7 +298,7 @@ class Supervisor:
     async def _bury_predecessors(self) -> None:
         """A supervisor that was killed on this machine need not be waited for until its lease runs out."""
         with contextlib.suppress(OSError):
-            for folder, identities in (await self._contact.call(self._site.scratch.abandoned)).items():
+            for folder, identities in (await self._contact.call(self._context.scratch.abandoned)).items():
                 await self._contact.insist(self._store.leases.retire_supervisor, identities[-1])
                 await self._contact.call(remove, folder)
 
@@ -300,8 +307,8 @@ class Supervisor:
         while self._unfinished:
             self._stirred.clear()
             await self._stirred.wait()
-        for served in self._roster:
-            served.wanted = False
+        for experiment in self._roster:
+            experiment.eligibility.wanted = False
         with contextlib.suppress(HpodError):
             await self._dispatcher.release_doubtful()
         await self._roster.leave_unwanted(self._identity)

@@ -1,4 +1,4 @@
-"""Fetching the drivers' verdicts for the attempts that run here."""
+"""Fetching the drivers' verdicts for the attempts that run or upload here."""
 
 from __future__ import annotations
 
@@ -13,20 +13,19 @@ _DOUBT_S = 0.5  # after this long without a verdict, look whether there is a dri
 _LONGEST_WAIT_S = 10.0
 
 
-async def fetch(contact: Contact, running: Collection[Attempt]) -> None:
-    attempts = list(running)
+async def fetch(contact: Contact, attempts: Collection[Attempt]) -> None:
     if not attempts:
         return
     try:
         orders = await contact.call(contact.store.work.orders, [each.id for each in attempts])
         for attempt in attempts:
             if orders[attempt.id].cleared > attempt.cleared or orders[attempt.id].halt:
-                attempt.served.driver_is_silent = False
+                attempt.experiment.driver_is_silent = False
             attempt.obey(orders[attempt.id])
-        doubted = {each.served.id: each.served for each in attempts if _waited_s(each) > _DOUBT_S}
-        for served in doubted.values():
-            driver = await contact.call(contact.store.leases.driver, served.id)
-            served.driver_is_silent |= not (driver and driver.live)
+        doubted = {each.experiment.id: each.experiment for each in attempts if _waited_s(each) > _DOUBT_S}
+        for experiment in doubted.values():
+            driver = await contact.call(contact.store.leases.driver, experiment.id)
+            experiment.driver_is_silent |= not (driver and driver.live)
     except HpodError as error:
         contact.note(error)
 
@@ -35,8 +34,8 @@ def end_vain_waits(contact: Contact, running: Collection[Attempt]) -> None:
     """With no driver or no broker, trials train on."""
     for attempt in running:
         if _waited_s(attempt) > _LONGEST_WAIT_S:
-            attempt.served.driver_is_silent = True
-        if attempt.served.driver_is_silent or contact.away_since is not None:
+            attempt.experiment.driver_is_silent = True
+        if attempt.experiment.driver_is_silent or contact.away_since is not None:
             attempt.train_on()
 
 

@@ -54,6 +54,7 @@ class Snapshot:
     left_out: dict[str, str]
     preload: tuple[str, ...]
     pickled_bytes: int
+    modules: tuple[str, ...]
     import_paths: tuple[str, ...]
     neighbours: tuple[str, ...]
     checkout: Checkout | None
@@ -78,6 +79,7 @@ class Snapshot:
             import_paths=self.import_paths,
             neighbours=self.neighbours,
             checkout=self.checkout,
+            modules=self.modules,
         )
 
     def store(self, bucket: Bucket, experiment: str) -> Code:
@@ -198,6 +200,7 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
         left_out=left_out,
         preload=_preload(imported),
         pickled_bytes=pickles.size,
+        modules=pickles.own_modules,
         import_paths=import_paths.inside(folder, files, imported),
         neighbours=surroundings.neighbours(folder, Mentions(files, texts), checkout),
         checkout=checkout,
