@@ -88,8 +88,7 @@ class Lifecycle:
         """Decide what follows from an attempt whose outcome has just been set."""
         trial.work = None
         outcome, fate = attempt.outcome, trial.fate
-        has_saved = trial.latest is not None and trial.latest.progress.step >= trial.heard
-        if trial.parked and outcome is not Outcome.PAUSED and not has_saved:
+        if trial.parked and outcome is not Outcome.PAUSED and not _has_saved(trial):
             trial.parked = False
             trial.owed_pause = fate.reason if fate else ""
         if outcome is Outcome.COMPLETED:
@@ -141,3 +140,8 @@ class Lifecycle:
             trial.move(TrialEvent.PAUSE, "the experiment is paused")
         else:
             trial.move(TrialEvent.INTERRUPT, reason)
+
+
+def _has_saved(trial: Trial) -> bool:
+    """Whether its checkpoint holds the last step that the scheduler has heard of."""
+    return trial.latest is not None and trial.latest.progress.step >= trial.heard

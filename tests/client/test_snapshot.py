@@ -5,7 +5,7 @@ import pytest
 import hpod
 from hpod.client.plan import plan
 from hpod.client.project import prepare
-from hpod.client.snapshot.own_files import Written
+from hpod.client.snapshot.own_files import OwnFiles
 from hpod.model.archive import OUTPUT_MARK
 from hpod.store.home import Home
 
@@ -85,7 +85,7 @@ def test_only_the_code_changes_the_digest(project, monkeypatch):
     project("exported/result.json")
     project("__pycache__/train.pyc")
     monkeypatch.setenv("HPOD_HOME", str(project("broker/credentials.json", "{}").parent))
-    Written(Home.from_environment()).add(project("trials.csv", "number\n"))
+    OwnFiles(Home.from_environment()).add(project("trials.csv", "number\n"))
     assert digest(project) == before
 
     project("trials.csv", "the user's own data now\n")

@@ -100,6 +100,15 @@ def test_a_machines_sleep_spends_no_time_budget():
     assert world.engine.decide(Inputs(now=8 * 3600, clock=5)).standing.seconds == 5
 
 
+@pytest.mark.parametrize(("gap_s", "counted_s"), [(7, 7), (8 * 3600, 40)])
+def test_a_takeover_spends_the_time_that_trials_trained_on_but_not_an_outage(gap_s, counted_s):
+    world = World(time_budget=60, max_steps=9)
+    world.run(until=lambda: world.runs)
+    world.now += gap_s
+    world.restart()
+    assert world.standing.seconds == counted_s
+
+
 def test_a_searcher_that_raises_during_a_users_pause_is_heard_of():
     world = World(trials=9, max_steps=2)
     world.ask("pause")

@@ -1,5 +1,6 @@
 """The engine between a stored journal and workers that do only what a test tells them to."""
 
+import functools
 import itertools
 from dataclasses import dataclass, field
 
@@ -29,9 +30,10 @@ from hpod.search import catalogue
 from hpod.spec.loading import load_mapping
 
 HALTED = {Halt.STOP: Outcome.STOPPED, Halt.PAUSE: Outcome.PAUSED, Halt.CANCEL: Outcome.CANCELLED}
+HOOKS = ("on_result", "on_pause", "on_end", "on_free_worker")
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     work: Work
     progress: Progress
@@ -62,6 +64,10 @@ class World:
             Message(Queue.WORKER_JOIN, "join", Joined(1, "host", tuple("w" * workers)), "supervisor")
         ]
         self.abandoned = []
+        self.delayed = []  # results that are still on their way
+        self.observed = []
+        self.zombies = []  # runs that were given up for dead, and train on
+        self.failing_hook = None  # of the scheduler, which raises at its next call
         self.restart()
 
     @property
@@ -74,18 +80,30 @@ class World:
 
     def restart(self):
         self.settings = settings = load_mapping(self._keys, needs_code=False)
-        setup = Setup(
-            settings, 1, lambda: catalogue.make_searcher(settings), lambda: catalogue.make_scheduler(settings)
-        )
+        setup = Setup(settings, 1, lambda: catalogue.make_searcher(settings), self._make_scheduler)
         self.engine = Engine(setup, self.last, self.trials, self.memories)
         self.engine.proposer.set_up()
-        self._commit(Inputs(self.now))
+        self._commit(Inputs(self.now, longest_takeover_s=40))
+
+    def _make_scheduler(self):
+        scheduler = catalogue.make_scheduler(self.settings)
+        for hook in HOOKS:
+            setattr(scheduler, hook, functools.partial(self._call, hook, getattr(scheduler, hook)))
+        return scheduler
+
+    def _call(self, hook, method, *arguments):
+        if hook == self.failing_hook:
+            self.failing_hook = None
+            raise OSError("away")
+        return method(*arguments)
 
     def decide(self, *proposals):
         """One round with all that has been posted, and then one with the searcher's answer."""
-        mail, abandoned = self.mail, self.abandoned
-        self.mail, self.abandoned = [], []
-        self._commit(Inputs(self.now, mail, abandoned, list(proposals)))
+        self._commit(Inputs(self.now, self.mail, self.abandoned, list(proposals)))
+        self.abandoned = []
+        observed = set(itertools.chain(*self.last.observed.values()))
+        self.observed += [each for each in self.mail if each.id in observed and each.queue is Queue.RESULT]
+        self.mail = [each for each in self.mail if each.id not in observed]
         suggestions = []
         while len(suggestions) < self.engine.wanted() and all(isinstance(s, Suggestion) for s in suggestions):
             suggestions.append(self.engine.proposer.propose())
@@ -101,6 +119,7 @@ class World:
         self.decide()
 
     def update(self, **keys):
+        self.decide()
         self._keys |= keys
         self.restart()
         request = Request("update", revision=self.standing.revision + 1)
@@ -162,14 +181,26 @@ class World:
     def end(self, run, outcome, **facts):
         self._send_best(run)
         self._post(run, Ended(self.now, outcome, "why", **facts))
-        del self.runs[run.work.trial, run.work.ticket]
+        if self.runs.pop((run.work.trial, run.work.ticket), None) is None:
+            self.zombies.remove(run)
 
     def kill(self, run):
         self.abandoned.append((run.work.trial, run.work.ticket))
         del self.runs[run.work.trial, run.work.ticket]
 
+    def freeze(self, run):
+        """Its worker is declared dead, and wakes later."""
+        self.kill(run)
+        self.decide()
+        self.zombies.append(run)
+
+    def deliver(self):
+        self.mail += self.delayed
+        self.delayed = []
+
     def run(self, until=lambda: False):
         """With no further mishap, until the condition holds or nothing is left to do."""
+        self.deliver()
         self.decide()
         while not until() and (self.runs or self.queued):
             self.start_all()
