@@ -14,7 +14,7 @@ def main() -> None:
         name = bench.submit("reports", trials=1, config={"reports": REPORTS}, scheduler="reports:EveryStep")
         bench.wait(name)
         experiment = bench.store.experiments.by_name(name).id
-        until(lambda: bench.store.leases.driver(experiment) is None, 0.25)
+        until(lambda: not bench.store.leases.driver(experiment).live, 0.25)
         size = bench.store.connection.read(lambda db: db.command("collStats", "rounds"))["size"]
         print(f"bytes of journal per report: {size / REPORTS:.0f}")
 

@@ -54,10 +54,12 @@ def start(
     from hpod.broker import control
     from hpod.broker.records import Options
 
-    home, options = _home(), Options(host, advertise, port, mongo_uri, lease_s, not no_drivers)
+    home = _home()
+    options = Options(host, advertise, port, mongo_uri, lease_s, not no_drivers)
     if foreground:
         return control.run_in_foreground(home, options)
-    started, address = control.start(home, **dataclasses.asdict(options)), home.address()
+    started = control.start(home, **dataclasses.asdict(options))
+    address = home.address()
     address = dataclasses.replace(address, host=home.advertised() or address.host)
     details = " with TLS" if address.authority else ", on your own MongoDB" if address.uri else ""
     click.echo(f"The broker is {'' if started else 'already '}running at {address}{details}.")

@@ -79,7 +79,8 @@ def _rows(seen: Rehearsal, estimate: Cost) -> dict[str, str | None]:
     from hpod.local.wording import settings_line
     from hpod.spec.patterns import as_shown
 
-    progress, end = seen.progress, seen.end
+    progress = seen.progress
+    end = seen.end
     scores = ", ".join(f"{name} {value:.6g}" for name, value in progress.scores.items())
     matched = [f"{as_shown(text).strip()[:100]}  ->  {_numbers(metrics)}" for text, metrics in seen.lines]
     files = [

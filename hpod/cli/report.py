@@ -21,7 +21,8 @@ _REPORTS_SHOWN = 20
 
 def trial_lines(name: str, trial: TrialResult, source: BrokerSource) -> Iterator[str]:
     record = record_of(trial)
-    progress, spread = record.progress, record.spread
+    progress = record.progress
+    spread = record.spread
     yield f"Trial {trial.number} of {name} is {trial.state}" + (f": {trial.reason}" if trial.reason else ".")
     metrics = [
         f"{metric}: {wording.brief(value)[:200] or 'null'}"
@@ -95,7 +96,8 @@ def _attempt_lines(number: int, attempt: dict[str, Any]) -> Iterator[str]:
             "used": ", ".join(each for each in used if each),
         }
     )
-    traceback, stderr = attempt["traceback"].rstrip(), attempt["stderr"].rstrip()
+    traceback = attempt["traceback"].rstrip()
+    stderr = attempt["stderr"].rstrip()
     if traceback:
         yield textwrap.indent(traceback, "  ")
     if attempt["outcome"] in FAILURES and (rest := stderr.removesuffix(traceback).rstrip()):

@@ -51,7 +51,8 @@ def status(name: str | None, watch: bool, broker: str | None, as_json: bool) -> 
 def _watch(look: Callable[[], tuple[list[str], bool]]) -> None:
     from hpod.model.errors import BrokerAwayError
 
-    shown, over = None, False
+    shown = None
+    over = False
     while not over:
         began = time.monotonic()
         try:
@@ -82,7 +83,8 @@ def _overview(client: Client) -> list[str]:
     from hpod.cli.tables import table_lines
     from hpod.local import wording
 
-    statuses, fleet = _statuses(client, queues=False), client.fleet()
+    statuses = _statuses(client, queues=False)
+    fleet = client.fleet()
     rows = [
         {
             "name": each.name,
@@ -157,7 +159,9 @@ def _transfer(transfer: Transfer) -> str:
 def _device(device: dict[str, Any]) -> str:
     from hpod.model.units import format_size
 
-    used, total, busy = device["memory_used_bytes"], device["memory_bytes"], device["utilisation_percent"]
+    used = device["memory_used_bytes"]
+    total = device["memory_bytes"]
+    busy = device["utilisation_percent"]
     facts = [
         device["name"],
         used is not None and total and f"{format_size(used)} of {format_size(total)}",

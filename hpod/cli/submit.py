@@ -96,7 +96,8 @@ def submit(
     from hpod.local.progress import Progress
 
     order = running.Order(given=file, sets=sets, keys={"name": name}, fresh=fresh, broker=broker)
-    project, progress = prepare(file, sets, order.keys), Progress(_stream(as_json))
+    project = prepare(file, sets, order.keys)
+    progress = Progress(_stream(as_json))
     experiment, new = running.submit(connecting.connect(broker), project, order, progress)
     if waits:
         return _follow(experiment, new, None, as_json)
@@ -109,7 +110,8 @@ def submit(
 
 def _first_obstacle(experiment: Experiment) -> str | None:
     """Why it waits, once a driver and the pool's workers have had a moment to see it."""
-    deadline, waiting = time.monotonic() + _START_S, None
+    deadline = time.monotonic() + _START_S
+    waiting = None
     for seen in experiment.watch():
         if isinstance(seen, Exception):
             raise seen

@@ -157,7 +157,8 @@ def show(
     from hpod.client.experiment import source_of
     from hpod.results.trial import history_entry, record_of
 
-    found, source = experiment.trial(trial), source_of(experiment)
+    found = experiment.trial(trial)
+    source = source_of(experiment)
     if as_json:
         superseded = list(map(history_entry, source.superseded(record_of(found))))
         _show_trial(found, checkpoint, outputs, None, {"history": found.history(), "superseded": superseded})

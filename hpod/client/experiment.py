@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from hpod.client.project import Given
     from hpod.client.updating import Update, Updates
 
-_FIRST_POLL_S, _POLL_S = 0.05, 0.5
+_FIRST_POLL_S = 0.05
+_POLL_S = 0.5
 _DRIVER_START_S = 15.0
 
 
@@ -90,7 +91,8 @@ class Experiment:
     def watch(self, timeout: float | None = None) -> Generator[Status | BrokerAwayError, None, None]:
         """The status, about twice a second, up to the last. While the broker is away, the error instead."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        news, pause_s = threading.Event(), _FIRST_POLL_S
+        news = threading.Event()
+        pause_s = _FIRST_POLL_S
         listening = self._store.bell.listen([news_topic(self.id)], lambda _: news.set())
         try:
             while True:
@@ -238,7 +240,8 @@ class Experiment:
 
     def _until(self, condition: Callable[[], bool]) -> bool:
         """For as long as a driver may need to start, or to take over from a dead one."""
-        deadline, pause_s = time.monotonic() + self._store.settings().lease_s + _DRIVER_START_S, 0.01
+        deadline = time.monotonic() + self._store.settings().lease_s + _DRIVER_START_S
+        pause_s = 0.01
         while not condition():
             if time.monotonic() > deadline:
                 return False

@@ -49,7 +49,8 @@ class SetUp:
 
 
 def set_ups(statement: Statement, is_own: Callable[[str], bool]) -> Iterator[SetUp]:
-    node, scope = statement.node, statement.scope
+    node = statement.node
+    scope = statement.scope
     for target in filter(None, map(scope.reference, stored_in(node))):
         value = lookup(target, _ABSENT)
         is_plain_name = is_own(target.module) and len(target.parts) == 1  # found with the module's changes

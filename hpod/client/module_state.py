@@ -53,7 +53,8 @@ class Changes:
             self._note(statement)
 
     def _note(self, statement: Statement) -> None:
-        node, scope = statement.node, statement.scope
+        node = statement.node
+        scope = statement.scope
         if isinstance(node, ast.Global):
             self._rebound |= {Reference(scope.names["__name__"], (name,)) for name in node.names}
         used: list[ast.expr] = []

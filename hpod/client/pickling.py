@@ -166,7 +166,8 @@ class Pickles:
         """Whether a worker will find the module under its name: installed, or in the snapshot."""
         if module is None:
             return True
-        file, parts = getattr(module, "__file__", None), module.__name__.split(".")
+        file = getattr(module, "__file__", None)
+        parts = module.__name__.split(".")
         if file is None or parts[0] in ("hpod", "__main__") or is_installed(Path(file)):
             return True
         expected = self._folder.joinpath(*parts)

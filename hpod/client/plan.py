@@ -19,7 +19,8 @@ _SAMPLE_DRAWS = 1000
 
 
 def plan(project: Project) -> dict[str, str]:
-    settings, snapshot = project.settings, project.snapshot
+    settings = project.settings
+    snapshot = project.snapshot
     parameters = [
         f"{each.name}: {each.prior.text}" + (f" when {each.when.text}" if each.when else "")
         for each in settings.space.parameters

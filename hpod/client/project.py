@@ -38,7 +38,8 @@ class Project:
 
 
 def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] | None = None) -> Project:
-    keywords, file = dict(keywords or {}), None
+    keywords = dict(keywords or {})
+    file = None
     named = keywords.get("name") is not None
     if not named:
         keywords.pop("name", None)
@@ -46,7 +47,8 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
         path = Path(given).expanduser()
         path = path / "experiment.yaml" if (path / "experiment.yaml").is_file() else path
         base = path.parent.resolve()
-        file, pickles = base / path.name, Pickles((base / keywords.get("code", ".")).resolve())
+        file = base / path.name
+        pickles = Pickles((base / keywords.get("code", ".")).resolve())
         settings = loading.load_file(path, sets, pickles.replace_objects(keywords))
         always_new = False
     elif isinstance(given, Mapping) or callable(given):
@@ -55,7 +57,8 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
         base = Path.cwd()
         if callable(keys.get("run")):
             keys = {"name": safe_name(name_of(keys["run"])), "code": _script_folder()} | keys
-        path, pickles = None, Pickles((base / str(keys.get("code") or ".")).expanduser().resolve())
+        path = None
+        pickles = Pickles((base / str(keys.get("code") or ".")).expanduser().resolve())
         settings = loading.load_mapping(pickles.replace_objects(keys), folder=base, sets=sets)
         if getattr(keys.get("run"), "distributed", False) is True:
             settings = settings.distributed()

@@ -19,7 +19,8 @@ def query_trials(source: BrokerSource, query: Query) -> Table:
     def answer(trials: Iterable[Trial]) -> Table:
         return select((TrialResult(each, overview, source) for each in trials), overview, query)
 
-    objectives, limit = overview.objectives, query.limit
+    objectives = overview.objectives
+    limit = query.limit
     if query.sort == "score" and limit and len(objectives) == 1 and not query.filters and not query.pareto:
         leaders = source.leaders(objectives[0].maximize, limit)
         if sum(each.rank(objectives) is not None for each in leaders) >= limit:

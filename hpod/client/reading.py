@@ -61,7 +61,8 @@ class BrokerSource:
         return self._settings[revision]
 
     def overview(self) -> Overview:
-        record, (_, standing) = self.record(), self._store.journal.standing(self._id)
+        record = self.record()
+        _, standing = self._store.journal.standing(self._id)
         revisions = [self.revision(number) for number in range(standing.revision + 1)]
         summaries = tuple(RevisionSummary(each.settings, each.code.digest) for each in revisions)
         return Overview(self._id, record.name, standing.state, standing.reason, revisions[0].seed, summaries)
@@ -132,17 +133,20 @@ class BrokerSource:
         cursor = cursor or OutputCursor()
 
         def note(text: str) -> bytes:
-            line, cursor.at_line_start = ("" if cursor.at_line_start else "\n") + f"[hpod: {text}]\n", True
+            line = ("" if cursor.at_line_start else "\n") + f"[hpod: {text}]\n"
+            cursor.at_line_start = True
             return line.encode(errors="replace")
 
         for number, attempt in itertools.islice(enumerate(trial.attempts), cursor.attempt, None):
             if number > cursor.attempt:
-                cursor.attempt, cursor.offset = number, 0
+                cursor.attempt = number
+                cursor.offset = 0
                 yield note(f"attempt {number + 1}, on {attempt.host}, from step {attempt.from_step}")
             for piece in self._store.logs.read(self._id, trial.number, attempt.ticket, cursor.offset):
                 if piece.offset > cursor.offset:
                     yield note(f"{format_size(piece.offset - cursor.offset)} of output were cut here")
-                cursor.offset, cursor.at_line_start = piece.offset + len(piece.data), piece.data[-1:] == b"\n"
+                cursor.offset = piece.offset + len(piece.data)
+                cursor.at_line_start = piece.data[-1:] == b"\n"
                 yield piece.data
 
     def checkpoint(self, trial: Trial) -> Path:
@@ -159,7 +163,8 @@ class BrokerSource:
 
     def callback_files(self) -> dict[int, Blob]:
         journal = self._store.journal
-        last, published = journal.last_round(self._id), journal.memories(self._id)
+        last = journal.last_round(self._id)
+        published = journal.memories(self._id)
         unpublished = {
             name: each
             for name, each in (last.memories.items() if last else ())

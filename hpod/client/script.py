@@ -214,7 +214,8 @@ class _Capture:
 
     def _add_seeds(self) -> None:
         """First of all, so that a module which splits its data as it is imported draws what it drew here."""
-        others, self._steps = self._steps, []
+        others = self._steps
+        self._steps = []
         for statement in self._history.statements:
             if statement.scope.names is self._main and (action := library_calls.seeding(statement)):
                 self._add("seed", action)

@@ -119,7 +119,9 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     # One that is merely full refuses too, which is no cause for concern.
     unfit = {name: each for name, each in fleet.items() if not each.workers.get(record.id)}
     of_workers = [*_refusals(record, unfit), *too_old.values(), *upgrades.outdated(record, fleet)]
-    objectives, best, size = settings.objectives, standing.best, settings.space.size
+    objectives = settings.objectives
+    best = standing.best
+    size = settings.space.size
     points = min((each for each in (settings.trials, size) if each is not None), default=None)
     if settings.trials is None and settings.trials_defaulted:
         points = None

@@ -30,7 +30,8 @@ class Submission:
 
 
 def submit(store: Store, project: Project, fresh: bool) -> Submission:
-    name, fresh = project.settings.name, fresh or project.always_new
+    name = project.settings.name
+    fresh = fresh or project.always_new
     while True:
         alike = store.experiments.named_like(name)
         family = [each for each in alike if each.name == name or (each.family == name and not project.named)]
@@ -55,7 +56,8 @@ def comparable(settings: Settings) -> Settings:
 
 def _compare(store: Store, project: Project, record: Experiment) -> tuple[list[str], list[str]]:
     """How the project differs from the experiment; if only by updates of budgets, those instead."""
-    source, wanted = BrokerSource(store, record.id, record.name), comparable(project.settings)
+    source = BrokerSource(store, record.id, record.name)
+    wanted = comparable(project.settings)
     newest = store.experiments.revision_count(record.id) - 1
     stored = comparable(source.settings(newest))
     code = project.snapshot.changes_from(source.revision(newest).code, store.code, only_inputs=True)
@@ -79,10 +81,12 @@ def _refusal(name: str, changes: list[str]) -> str:
 
 def _create(store: Store, project: Project, name: str) -> Experiment | None:
     """None if somebody else took the name first."""
-    settings, experiment = dataclasses.replace(project.settings, name=name), secrets.token_hex(8)
+    settings = dataclasses.replace(project.settings, name=name)
+    experiment = secrets.token_hex(8)
     warm_start = earlier_trials(store, settings, project.base)
     seed = secrets.randbits(31) if settings.seed is None else settings.seed
-    family, folder = project.settings.name, str(Path.cwd())
+    family = project.settings.name
+    folder = str(Path.cwd())
     code = project.snapshot.store(store.code, experiment)
     store.experiments.add_revision(experiment, Revision(0, settings.to_dict(), seed, code, warm_start))
     record = Experiment(

@@ -22,7 +22,8 @@ def tail(experiment: Experiment, number: int | None, follow: bool) -> Iterator[b
 
 
 def _of_one(experiment: Experiment, number: int, follow: bool) -> Iterator[bytes]:
-    source, cursor = source_of(experiment), OutputCursor()
+    source = source_of(experiment)
+    cursor = OutputCursor()
     trial = record_of(experiment.trial(number))
     yield from source.output(trial, cursor)
     for _ in experiment.watch() if follow and not trial.state.ended else ():
@@ -34,7 +35,8 @@ def _of_one(experiment: Experiment, number: int, follow: bool) -> Iterator[bytes
 
 
 def _of_all(experiment: Experiment, follow: bool) -> Iterator[bytes]:
-    source, round_cursor = source_of(experiment), 0
+    source = source_of(experiment)
+    round_cursor = 0
     cursors: dict[int, OutputCursor] = defaultdict(OutputCursor)
     running: dict[int, Trial] = {}
     unfinished_lines: dict[int, bytes] = {}

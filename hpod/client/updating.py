@@ -65,7 +65,8 @@ class Updates:
     def propose_new_code(self) -> Update | None:
         """A fresh snapshot of the folder that the code came from. None if that cannot be had here."""
         code = self._base.code
-        folder, file = Path(code.folder), Path(code.file) if code.file else None
+        folder = Path(code.folder)
+        file = Path(code.file) if code.file else None
         try:
             checks.check_code(self._settings, folder)
         except InputError:
@@ -102,7 +103,8 @@ class Updates:
 
     def store(self, update: Update) -> int:
         """The new revision's number."""
-        base, experiment = update.base, self._record.id
+        base = update.base
+        experiment = self._record.id
         warm_start = base.warm_start
         if update.settings.warm_start != self._source.settings(base.number).warm_start:
             warm_start = earlier_trials(self._store, update.settings, update.folder)

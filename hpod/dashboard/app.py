@@ -70,7 +70,8 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
         )
 
     def control(request: Request) -> Response:
-        found, action = views.find(_text(request, "name")), _text(request, "action")
+        found = views.find(_text(request, "name"))
+        action = _text(request, "action")
         if found.id != _text(request, "id"):
             raise HpodError(f"The name {found.name} now belongs to another experiment, so nothing was done.")
         numbers = [_number(request, "trial")] if "trial" in request.query_params else []

@@ -40,7 +40,8 @@ class Curves:
             return {"x": [], "y": []}
         if metric not in history.lines:
             steps, values = history.series[metric]
-            places, kept = list(_spread(steps)), thin(values)
+            places = list(_spread(steps))
+            kept = thin(values)
             history.lines[metric] = {"x": [places[i] for i in kept], "y": [finite(values[i]) for i in kept]}
         return history.lines[metric]
 
@@ -58,7 +59,8 @@ class Curves:
                         steps.append(report.step)
                         values.append(math.nan if (number := finite(value)) is None else number)
                 history.last = report
-            history.counted, history.lines = counted, {}
+            history.counted = counted
+            history.lines = {}
         self._held[trial.number] = history
         if len(self._held) > _MOST_TRIALS:
             self._held.popitem(last=False)
@@ -76,7 +78,8 @@ def thin(values: Sequence[float]) -> Sequence[int]:
     """The indices to draw: both ends, and each stretch's extremes, so that no spike is lost."""
     if len(values) <= MOST_POINTS:
         return range(len(values))
-    kept, width = {0, len(values) - 1}, math.ceil(len(values) / (MOST_POINTS // 2 - 1))
+    kept = {0, len(values) - 1}
+    width = math.ceil(len(values) / (MOST_POINTS // 2 - 1))
     for start in range(0, len(values), width):
         stretch = range(start, min(start + width, len(values)))
         present = [each for each in stretch if not math.isnan(values[each])] or [start]

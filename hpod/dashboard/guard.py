@@ -30,8 +30,10 @@ class Guard:
         self._names = {each.lower() for each in names}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, headers = Request(scope), dict(_HEADERS)
-        answer, host = self._app, _parsed(request.headers.get("host", ""))
+        request = Request(scope)
+        headers = dict(_HEADERS)
+        answer = self._app
+        host = _parsed(request.headers.get("host", ""))
         if host is None or not self._is_ours(host.hostname or ""):
             text = "This dashboard is not served under that name. Use the address that it printed."
             answer = PlainTextResponse(text, 403)
@@ -77,7 +79,8 @@ def _parsed(host: str) -> SplitResult | None:
 
 def _is_from_elsewhere(request: Request) -> bool:
     """A link from another site may open the page, and nothing more."""
-    origin, host = request.headers.get("origin"), request.headers["host"]
+    origin = request.headers.get("origin")
+    host = request.headers["host"]
     if origin is not None:
         return origin not in (f"http://{host}", f"https://{host}")
     if request.method not in ("GET", "HEAD"):

@@ -29,7 +29,8 @@ class Ledger:
         self.trials: dict[int, Trial] = {}
         self.rows = Rows(self.overview.objectives)
         self.curves = Curves(self.source)
-        self._epoch, self._cursor = secrets.token_hex(4), 0
+        self._epoch = secrets.token_hex(4)
+        self._cursor = 0
         self._seen_at: dict[int, int] = {}
         self._derived: dict[str, Any] = {}
 
@@ -42,8 +43,10 @@ class Ledger:
             return
         self.overview = self.source.overview()
         for trial in changed:
-            self.trials[trial.number], self._seen_at[trial.number] = trial, cursor
-        self._cursor, self._derived = cursor, {}
+            self.trials[trial.number] = trial
+            self._seen_at[trial.number] = cursor
+        self._cursor = cursor
+        self._derived = {}
 
     @property
     def mark(self) -> str:

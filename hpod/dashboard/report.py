@@ -19,7 +19,9 @@ from hpod.model.errors import HpodError, HpodWarning
 from hpod.results import formats
 
 NAME = "report.html"
-_BEST, _FAILED, _OTHERS = 50, 25, 125
+_BEST = 50
+_FAILED = 25
+_OTHERS = 125
 _LOG_BYTES = 8 << 10
 
 

@@ -55,7 +55,9 @@ class Rows:
         ]
 
     def row(self, trial: Trial) -> dict[str, Any]:
-        progress, params, rank = trial.progress, trial.params, trial.rank(self._objectives)
+        progress = trial.progress
+        params = trial.params
+        rank = trial.rank(self._objectives)
         if not params.keys() <= self._params.keys():
             self._params |= dict.fromkeys(params)
         for name in progress.low:

@@ -18,7 +18,8 @@ from hpod.model.errors import HpodError, HpodWarning, InputError, import_extra
 if TYPE_CHECKING:
     from hpod.client.client import Client
 
-_FIRST_PORT, _PORTS_TRIED = 8470, 20
+_FIRST_PORT = 8470
+_PORTS_TRIED = 20
 
 
 def serve(
@@ -33,7 +34,8 @@ def serve(
 
     with _listen(host, port) as listener, connect() as client:
         bound, port = listener.getsockname()[:2]
-        address, names = ipaddress.ip_address(bound), {"localhost", host}
+        address = ipaddress.ip_address(bound)
+        names = {"localhost", host}
         if not address.is_loopback:
             names |= {socket.gethostname(), socket.getfqdn()}
             warnings.warn(
@@ -42,7 +44,8 @@ def serve(
                 HpodWarning,
                 stacklevel=2,
             )
-        token, views = secrets.token_urlsafe(24), Views(client)
+        token = secrets.token_urlsafe(24)
+        views = Views(client)
         config = uvicorn.Config(
             make_app(views, token, names),
             log_level="error",

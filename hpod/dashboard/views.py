@@ -90,7 +90,8 @@ class Views:
     def experiment(self, name: str, mark: str = "") -> Data:
         """With only the rows that changed after `mark`, unless `whole`."""
         with self._fresh(self.find(name)) as ledger:
-            changed, settings = ledger.since(mark), ledger.overview.settings
+            changed = ledger.since(mark)
+            settings = ledger.overview.settings
             ledger.rows.parameters(settings.space)  # so that the columns are in the space's order
             rows = [
                 ledger.rows.row(each) for each in (ledger.trials.values() if changed is None else changed)
@@ -116,7 +117,8 @@ class Views:
     def trial(self, name: str, number: int) -> Data:
         with self._fresh(self.find(name)) as ledger:
             record = ledger.trials.get(number) or record_of(ledger.experiment.trial(number))
-            status, objectives = ledger.experiment.status(queues=False), ledger.overview.objectives
+            status = ledger.experiment.status(queues=False)
+            objectives = ledger.overview.objectives
             result = TrialResult(record, ledger.overview, ledger.source)
             weights = record.best.blob if record.best else record.outputs
             metrics = list(dict.fromkeys([*(each.name for each in objectives), *record.progress.low]))
@@ -136,7 +138,9 @@ class Views:
 
     def log(self, name: str, number: int, cursor: OutputCursor, most_bytes: int = LOG_BYTES) -> Data:
         """As bytes, since a piece may end inside a character."""
-        experiment, text, cut = self.find(name), b"", False
+        experiment = self.find(name)
+        text = b""
+        cut = False
         for piece in source_of(experiment).output(record_of(experiment.trial(number)), cursor):
             cut |= len(text) + len(piece) > most_bytes
             text = (text + piece)[-most_bytes:]
@@ -199,7 +203,8 @@ def _compute(ledger: Ledger) -> Data:
 
 
 def _analysis(ledger: Ledger) -> Data:
-    overview, trials = ledger.overview, ledger.trials.values()
+    overview = ledger.overview
+    trials = ledger.trials.values()
     objectives = overview.objectives
     results = (TrialResult(each, overview, ledger.source) for each in trials)
     return {

@@ -101,7 +101,8 @@ class Layout:
 
     def _suitable(self, resources: Resources) -> list[Device] | str:
         """The devices that could ever serve such a request, or why there are too few."""
-        devices, wanted = list(self.devices), _gpus_wanted(resources) or 1
+        devices = list(self.devices)
+        wanted = _gpus_wanted(resources) or 1
         needs = _needs(resources)
         if not devices:
             return f"{needs}, but it {'was started with --cpu' if self.cpu else 'has none'}"
@@ -123,7 +124,8 @@ class Layout:
         return large
 
     def _offer_devices(self, resources: Resources, suitable: list[Device]) -> Offer | str:
-        wanted, fraction = _gpus_wanted(resources), _fraction(resources)
+        wanted = _gpus_wanted(resources)
+        fraction = _fraction(resources)
         if wanted is None and self.shared and not resources.distributed:
             wanted = 1
         # With sharing, the group that a distributed trial takes whole is the entire machine.

@@ -32,7 +32,8 @@ class Glimpse:
 
     @classmethod
     def of(cls, trial: Trial, settings: Settings) -> Glimpse:
-        progress, earlier = trial.progress, trial.attempts[:-1]
+        progress = trial.progress
+        earlier = trial.attempts[:-1]
         return cls(
             trial.number,
             trial.params,
@@ -49,19 +50,22 @@ class Glimpse:
     def show(self, trial: CallbackTrial, settings: Settings) -> None:
         if not trial.tag or trial.params != self.params:
             trial.params = copy.deepcopy(self.params)
-            trial.config, trial.tag = (
-                build_config(settings.config, trial.params),
-                tag(self.number, self.params),
-            )
-        trial.trial_id, trial.state, trial.reason = f"{self.number:05d}", self.state, self.reason
-        trial.attempt, trial.step, trial.score = self.attempts, self.step, self.score
+            trial.config = build_config(settings.config, trial.params)
+            trial.tag = tag(self.number, self.params)
+        trial.trial_id = f"{self.number:05d}"
+        trial.state = self.state
+        trial.reason = self.reason
+        trial.attempt = self.attempts
+        trial.step = self.step
+        trial.score = self.score
         trial.traceback = self.attempt.traceback if self.attempt else ""
         trial.last_result = trial.last_result or ResultDict(nest(self.last, "/"))
 
     def result(self, trial: CallbackTrial, event: Mapping[str, Any], previous_time: float) -> ResultDict:
         """The metrics beside the keys that Ray Tune fills in. A metric of the same name wins."""
         assert self.attempt is not None
-        time, started = event["time"], self.attempt.started
+        time = event["time"]
+        started = self.attempt.started
         filled = {
             "trial_id": trial.trial_id,
             "experiment_tag": trial.tag,

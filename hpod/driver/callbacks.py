@@ -152,7 +152,8 @@ class Calling(PluginThread[_News]):
         self.deliver(Outbox(heard=self._saved if self._unsaved else self._heard))
 
     def _build(self) -> _Watched:
-        settings, made = self._settings, []
+        settings = self._settings
+        made = []
         for plugin in settings.callbacks:
             self.name = f"callback {plugin.name}"  # a fault here is put down to it, and pauses the experiment
             try:
@@ -211,7 +212,8 @@ class Calling(PluginThread[_News]):
         self._unsaved = True
 
     def _tell_event(self, callbacks: CallbackList, event: Event, about: dict[str, Any]) -> None:
-        trial, data = self._trials[event.trial], event.data
+        trial = self._trials[event.trial]
+        data = event.data
         if event.kind == "start":
             callbacks.on_trial_start(**about)
             if data["restored"]:
@@ -253,7 +255,8 @@ class Calling(PluginThread[_News]):
         unfinished = {each.number for each in self._trials if not each.state.ended}
         memories |= self._files.store(self._heard, unfinished, everything, self._warn)
         self.deliver(Outbox(memories=memories, heard=self._heard))
-        self._saved, self._unsaved = self._heard, False
+        self._saved = self._heard
+        self._unsaved = False
         self._save_due = start + (time.monotonic() - start) / _SAVING_SHARE
 
     def _blame(self, name: str, hook: str, error: BaseException) -> None:

@@ -167,7 +167,9 @@ class Driver:
 
     def _loop(self) -> None:
         period_s = min(_POLL_S, RENEWAL_SHARE * self.lease_s)
-        polled, swept, needed = -math.inf, time.monotonic(), time.monotonic()
+        polled = -math.inf
+        swept = time.monotonic()
+        needed = time.monotonic()
         while True:
             self._wake.clear()
             now = time.monotonic()
@@ -205,7 +207,8 @@ class Driver:
         self._wake.set()
 
     def _calls_for_round(self, inputs: Inputs) -> bool:
-        closing, left = self.engine.state.standing.closing, self.engine.seconds_left(time.monotonic())
+        closing = self.engine.state.standing.closing
+        left = self.engine.seconds_left(time.monotonic())
         return (
             bool(inputs.messages or inputs.abandoned or inputs.proposals or inputs.warnings)
             or inputs.searcher_waits != self._told_waits

@@ -28,7 +28,8 @@ class HeartbeatMonitor:
         failure = self._store.connection.last_failure
         if failure != self._failure or not 0 <= now - self._contact <= _GAP_SHARE * self._lease_s:
             self._contact_since = now
-        self._contact, self._failure = now, failure
+        self._contact = now
+        self._failure = failure
         holders = self._holders(state, now)
         supervisors = {*state.members, *holders.values()}
         if not supervisors:
@@ -43,7 +44,8 @@ class HeartbeatMonitor:
         return {ticket: holder for ticket, holder in holders.items() if holder in dead}
 
     def _holders(self, state: State, now: float) -> dict[Ticket, str]:
-        holders, unstarted = {}, {}
+        holders = {}
+        unstarted = {}
         for trial in (state.trials[number] for number in state.open):
             assert trial.work is not None
             ticket = (trial.number, trial.work.ticket)

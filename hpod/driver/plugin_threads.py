@@ -115,7 +115,8 @@ class PluginThread(Generic[N]):
             outbox.proposals += more.proposals
             outbox.warnings += more.warnings
             outbox.memories |= more.memories
-            outbox.heard, outbox.waits = max(outbox.heard, more.heard), more.waits
+            outbox.heard = max(outbox.heard, more.heard)
+            outbox.waits = more.waits
         if urgent or self.awaited:
             self._wake()
 

@@ -21,7 +21,9 @@ class Publisher:
         self._announced: object = None
 
     def publish(self, prepared: Prepared, settings: Settings) -> None:
-        store, round, experiment = self._store, prepared.round, self._experiment.id
+        store = self._store
+        round = prepared.round
+        experiment = self._experiment.id
         # A ticket that was issued and withdrawn in one round must exist before its verdict is written on it.
         store.work.enqueue(experiment, settings.pool, round.work)
         store.work.send(experiment, round.verdicts)
@@ -52,7 +54,8 @@ class Publisher:
                 and all(each.isdecimal() for each in place)
                 and int(place[0]) < len(state.trials)
             ):
-                trial, ticket = state.trials[int(place[0])], int(place[1])
+                trial = state.trials[int(place[0])]
+                ticket = int(place[1])
                 if ticket <= trial.tickets and not (trial.work and trial.work.ticket == ticket):
                     self._delete(blob_id)
 

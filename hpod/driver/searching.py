@@ -58,13 +58,16 @@ class Searching(PluginThread[tuple[News, int]]):
             memory = self._proposer.memory()
             # A memory that differs only in its round would call for another round, and so on for ever.
             if memory and (eventful or memory.state != self._saved):
-                outbox.memories[self.name], self._saved, eventful = memory, memory.state, False
+                outbox.memories[self.name] = memory
+                self._saved = memory.state
+                eventful = False
             self.deliver(outbox)
             if self._waits or self.behind or self._proposer.points >= self._target:
                 return
 
     def _suggest(self) -> Outbox:
-        outbox, deadline = Outbox(heard=self._proposer.heard), time.monotonic() + _BATCH_S
+        outbox = Outbox(heard=self._proposer.heard)
+        deadline = time.monotonic() + _BATCH_S
         self._waits = False
         while self._proposer.points < self._target and (not outbox.proposals or time.monotonic() < deadline):
             with self._timing():

@@ -103,7 +103,10 @@ class Control:
             self.move(ExperimentEvent.RETRY)
             trial = state.touch(number)
             trial.move(TrialEvent.RETRY, "a user asked for a retry")
-            trial.progress, trial.heard, trial.rungs, trial.feasible = Progress(), 0, {}, True
+            trial.progress = Progress()
+            trial.heard = 0
+            trial.rungs = {}
+            trial.feasible = True
             trial.best = trial.outputs = trial.scored_with = None
             trial.schedule = []
             trial.losses_in_a_row = 0
@@ -115,7 +118,9 @@ class Control:
                 trial.move(TrialEvent.PAUSE, "the experiment is paused")
 
     def check_budgets(self) -> None:
-        state, standing, settings = self._state, self._standing, self._state.settings
+        state = self._state
+        standing = self._standing
+        settings = self._state.settings
         if self._machine.phase is not Phase.RUNNING or self._machine.stage is Stage.CONFIRMING:
             return
         if state.fatal:
@@ -139,7 +144,8 @@ class Control:
             self.end_search(f"the time budget of {format_duration(settings.time_budget_s)} is spent")
 
     def _reached_target(self) -> bool:
-        target, objective = self._state.settings.target, self._state.settings.objectives[0]
+        target = self._state.settings.target
+        objective = self._state.settings.objectives[0]
         return target is not None and objective.loss(self._standing.best_score) <= objective.loss(target)
 
     def _first_trials_failed(self) -> bool:
@@ -187,7 +193,8 @@ class Control:
 
     def settle(self, followed: int) -> None:
         """Take the final state once the last attempt has ended and the plug-ins have heard of it."""
-        state, standing = self._state, self._standing
+        state = self._state
+        standing = self._standing
         if not self._machine.phase.is_ending or state.open:
             return
         if state.records_events and standing.closing is None:

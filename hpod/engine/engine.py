@@ -45,7 +45,8 @@ class Engine:
         trials: Iterable[Trial] = (),
         memories: Mapping[str, Memory] | None = None,
     ) -> None:
-        settings, memories = setup.settings, memories or {}
+        settings = setup.settings
+        memories = memories or {}
         self.state = state = State(settings, setup.seed, last, trials, memories)
         problem = make_problem(settings, setup.seed, setup.warm_start)
         self._faults: list[PluginFault] = []
@@ -154,13 +155,15 @@ class Engine:
         }
 
     def _join(self, message: Message) -> None:
-        joined, members = message.body, self.state.members
+        joined = message.body
+        members = self.state.members
         if isinstance(joined, Joined):
             member = members.setdefault(
                 message.supervisor, Member(joined.number, joined.host, joined.workers)
             )
             if joined.number > member.number:
-                member.number, member.workers = joined.number, joined.workers
+                member.number = joined.number
+                member.workers = joined.workers
             self.state.members_changed = True
 
     def _is_leave(self, message: Message) -> bool:

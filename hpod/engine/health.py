@@ -50,7 +50,9 @@ def _note_full_disk(state: State, trial: Trial, attempt: Attempt, member: Member
 def note_first_report(state: State, trial: Trial, attempt: Attempt) -> None:
     member = state.members.get(attempt.supervisor)
     if member and (member.streak or not member.proven):
-        member.proven, member.streak, member.strikes = True, 0, 0
+        member.proven = True
+        member.streak = 0
+        member.strikes = 0
         state.members_changed = True
     for earlier in reversed(trial.attempts[: trial.attempts.index(attempt)]):
         if not _failed_at_once(earlier):

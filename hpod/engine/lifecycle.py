@@ -87,7 +87,8 @@ class Lifecycle:
     def close(self, trial: Trial, attempt: Attempt, shared: bool = False) -> None:
         """Decide what follows from an attempt whose outcome has just been set."""
         trial.work = None
-        outcome, fate = attempt.outcome, trial.fate
+        outcome = attempt.outcome
+        fate = trial.fate
         if trial.parked and outcome is not Outcome.PAUSED and not _has_saved(trial):
             trial.parked = False
             trial.owed_pause = fate.reason if fate else ""
@@ -132,7 +133,8 @@ class Lifecycle:
         self._wait(trial, reason)
 
     def _wait(self, trial: Trial, reason: str) -> None:
-        fate, trial.fate = trial.fate, None
+        fate = trial.fate
+        trial.fate = None
         if trial.parked:
             trial.move(TrialEvent.PAUSE, fate.reason if fate else reason)
             self._scheduler.on_pause(trial.view(self._state.settings.objectives))

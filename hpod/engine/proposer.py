@@ -117,7 +117,8 @@ class Proposer:
         for event in news.events if self.listens else ():
             if event.trial not in news.runs:
                 continue
-            (point, view), data = news.runs[event.trial], event.data
+            point, view = news.runs[event.trial]
+            data = event.data
             if event.kind == "result" and data["fresh"] and not data["final"]:
                 result = Result(
                     data["step"],

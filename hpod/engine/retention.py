@@ -7,7 +7,8 @@ from hpod.model.trial import dominates
 
 
 def prune(state: State) -> None:
-    objectives, keep = state.settings.objectives, state.settings.checkpoint.keep
+    objectives = state.settings.objectives
+    keep = state.settings.checkpoint.keep
     candidates = [
         trial
         for trial in (state.trials[each] for each in sorted(state.keepers))

@@ -96,7 +96,8 @@ def _differ(one: Spread, other: Spread, name: str) -> bool:
     if one.deviation is None or other.deviation is None:
         return False
     gap = abs(one.means[name] - other.means[name])
-    first, second = one.deviation / math.sqrt(one.runs), other.deviation / math.sqrt(other.runs)
+    first = one.deviation / math.sqrt(one.runs)
+    second = other.deviation / math.sqrt(other.runs)
     error = math.hypot(first, second)  # a seed that diverged gives a deviation too large to square
     if error == 0:
         return gap > 0

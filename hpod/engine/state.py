@@ -140,7 +140,8 @@ class State:
                 self.touch(number)
 
     def _index(self, trial: Trial) -> None:
-        number, ended = trial.number, trial.state.ended
+        number = trial.number
+        ended = trial.state.ended
         self.counts[trial.state] += 1
         self._holders.update(trial.blobs())
         for index, belongs in (
@@ -178,7 +179,8 @@ class State:
 
     def finish(self) -> Round:
         self.reindex()
-        round, standing = self.round, self.standing
+        round = self.round
+        standing = self.standing
         round.trials = [self.trials[number] for number in sorted(self._touched)]
         round.deletions = sorted(
             (each for each in self._loose if self._holders[each] <= 0), key=lambda b: b.id
@@ -188,7 +190,9 @@ class State:
         if self.members_changed:
             round.memories[_MEMBERS] = Memory(round.number, codec.pack(self.members))
             standing.benched = tuple(name for name, member in self.members.items() if member.benched)
-        self._touched, self._loose, self.members_changed = set(), set(), False
+        self._touched = set()
+        self._loose = set()
+        self.members_changed = False
         standing.counts = {each.value: self.counts[each] for each in TrialState}
         standing.open_tickets = len(self.open)
         round.standing = copy.copy(standing)

@@ -24,10 +24,13 @@ from hpod.store import admin
 from hpod.store.home import Home, locator
 from hpod.store.store import Store
 
-OK, WARNING, PROBLEM = "ok", "warning", "problem"
+OK = "ok"
+WARNING = "warning"
+PROBLEM = "problem"
 _PACKAGES = ("pymongo", "numpy", "optuna", "torch", "pandas", "pyarrow")
 _SKEW_S = 5.0
-_LOW_BYTES, _FULL_BYTES = 5 << 30, 500 << 20
+_LOW_BYTES = 5 << 30
+_FULL_BYTES = 500 << 20
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,11 @@ def _broker(broker: str | None) -> Iterator[Finding]:
         return
     locate = locator(broker)
     with Store.at(locate, patience_s=1, timeout_s=5) as store:
-        lease_s, version = store.settings().lease_s, admin.server_version(store.connection)
-        before, theirs, after = time.time(), store.leases.now(), time.time()
+        lease_s = store.settings().lease_s
+        version = admin.server_version(store.connection)
+        before = time.time()
+        theirs = store.leases.now()
+        after = time.time()
     facts = f"MongoDB {version}, {(after - before) * 1000:.1f} ms away, lease {format_duration(lease_s)}"
     yield Finding("broker", OK, f"at {locate()}: {facts}")
     skew_s = abs(theirs - (before + after) / 2)

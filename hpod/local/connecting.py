@@ -15,7 +15,8 @@ from hpod.store.home import Home, locator, named_broker
 if TYPE_CHECKING:
     from hpod.client.client import Client
 
-_TOUCH_EVERY_S, _TOUCH_LASTS_S = 2.0, 6.0
+_TOUCH_EVERY_S = 2.0
+_TOUCH_LASTS_S = 6.0
 
 
 def own_home(broker: str | None) -> Home | None:
@@ -50,7 +51,8 @@ def connect(broker: str | None = None) -> Client:
             control.start(home, on_demand=True)
         return home.address()
 
-    store, touched = Store.at(revived), -math.inf
+    store = Store.at(revived)
+    touched = -math.inf
 
     def tend() -> None:
         nonlocal touched

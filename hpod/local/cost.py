@@ -25,7 +25,8 @@ def seconds_per_step(seen: Rehearsal) -> float | None:
     """Without the first step, which includes the start."""
     if len(seen.steps) < 2 or seen.progress.fold:
         return None
-    (first, began), (last, ended) = seen.steps[0], seen.steps[-1]
+    first, began = seen.steps[0]
+    last, ended = seen.steps[-1]
     return (ended - began) / (last - first)
 
 

@@ -18,7 +18,8 @@ from hpod.model.errors import HpodError, HpodWarning
 FOLDER = "hpod-results"
 _EVERY_S = 1.0
 # Of a core. It takes what the machine has to spare, since the run waits for whatever is left at its end.
-_LEAST_SHARE, _MOST_SHARE = 0.2, 0.8
+_LEAST_SHARE = 0.2
+_MOST_SHARE = 0.8
 
 
 class Mirror:

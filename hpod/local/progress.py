@@ -78,7 +78,8 @@ class Progress:
 
     def _show(self, experiment: Experiment, status: Status, cursor: int | None) -> int:
         if cursor is None:
-            cursor, changed = source_of(experiment).cursor(), experiment.trials(TrialState.RUNNING)
+            cursor = source_of(experiment).cursor()
+            changed = experiment.trials(TrialState.RUNNING)
         else:
             changed, cursor = experiment.changes(cursor)
         ended = []
@@ -114,7 +115,8 @@ class Progress:
     def _note_waiting(self, why: str | None) -> None:
         before, since, said = self._waiting
         if why != before:
-            since, said = time.monotonic(), False
+            since = time.monotonic()
+            said = False
         if why and not said and time.monotonic() - since >= _WAITING_GRACE_S:
             self.say(f"waiting: {why}")
             said = True

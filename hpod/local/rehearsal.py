@@ -122,7 +122,8 @@ class _Stage:
         return self._seen
 
     async def _watch(self, execution: Execution, each_job: list[Job]) -> None:
-        job, seen = each_job[0], self._seen
+        job = each_job[0]
+        seen = self._seen
         if job.ranks is not None:
             workspace.lay_out(job.code, job.links, job.work)
         if not job.command:

@@ -64,12 +64,14 @@ def run(
         from hpod.local.progress import Progress
         from hpod.worker.options import WorkerOptions
 
-        project, progress = prepare(order.given, order.sets, order.keys), Progress(stream, live=not debug)
+        project = prepare(order.given, order.sets, order.keys)
+        progress = Progress(stream, live=not debug)
         options = WorkerOptions(**workers, pool=project.settings.pool, broker=order.broker)
         for warning in options.layout().warnings:
             warnings.warn(warning, HpodWarning, stacklevel=3)
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
-        options, copy = dataclasses.replace(options, experiment=experiment.name), None
+        options = dataclasses.replace(options, experiment=experiment.name)
+        copy = None
         try:
             if local_workers and (new or not experiment.status(queues=False).state.ended):
                 local_workers.serve(options)

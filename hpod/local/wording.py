@@ -102,7 +102,8 @@ def change_lines(changes: tuple[str, ...] | list[str]) -> list[str]:
 
 
 def submitted(submission: Submission, plan: Mapping[str, str], file: str | None) -> Iterator[str]:
-    record, previous = submission.record, submission.previous
+    record = submission.record
+    previous = submission.previous
     if submission.new:
         if submission.changes:
             yield f"This differs from {previous}:"

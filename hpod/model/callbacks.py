@@ -203,7 +203,8 @@ class CallbackList(Callback):
 
 def take_stop(callback: Callback) -> str | None:
     """The reason given to `stop_experiment` since this was last asked."""
-    reason, callback._stop_reason = callback._stop_reason, None
+    reason = callback._stop_reason
+    callback._stop_reason = None
     return reason
 
 
@@ -236,7 +237,8 @@ def _forwarding(hook: str) -> Callable[..., None]:
             own = {"result": copy.deepcopy(keywords["result"])} if "result" in keywords else {}
             self._call(name, hook, *arguments, **keywords | own)
 
-    forward.__name__, forward.__doc__ = hook, getattr(Callback, hook).__doc__
+    forward.__name__ = hook
+    forward.__doc__ = getattr(Callback, hook).__doc__
     return forward
 
 

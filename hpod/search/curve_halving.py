@@ -15,7 +15,8 @@ _MOST_PLACES = 16
 _STEPS_PER_DOUBT = 3
 _PLATEAU = 0.05  # of what is still to be gained after a rung
 # As shares of max_steps. An earlier step tells too little, and a later stop saves too little.
-_FIRST_RUNG, _LAST_RUNG = 1 / 64, 3 / 4
+_FIRST_RUNG = 1 / 64
+_LAST_RUNG = 3 / 4
 
 
 class CurveHalving(Scheduler):
@@ -29,7 +30,8 @@ class CurveHalving(Scheduler):
         self._end = problem.max_steps or 0
         # With few trials a wrong stop loses much, and the steps it saves buy no further trial.
         self._gentle = problem.trials is not None and problem.trials <= _FEW_TRIALS
-        first, last = self._end * _FIRST_RUNG * (1 + self._gentle), self._end * _LAST_RUNG
+        first = self._end * _FIRST_RUNG * (1 + self._gentle)
+        last = self._end * _LAST_RUNG
         self._steps = [each for each in ladder(problem, 2) if first <= each <= last]
         self._standings = Standings()
         self._live: dict[int, TrialView] = {}
@@ -71,7 +73,8 @@ class CurveHalving(Scheduler):
         if rung is None or trial.discarded or self._is_spared(trial, rung):
             return None
         leader = min((*self._best_ended, *self._live.values()), key=_order, default=None)
-        field, loss = self._standings.field(trial, rung), trial.rungs[rung]
+        field = self._standings.field(trial, rung)
+        loss = trial.rungs[rung]
         place = place_in(field, loss)
         places = self._places(len(field), rung)
         if leader is not None and leader.number == trial.number:

@@ -58,7 +58,8 @@ class RungScheduler(Scheduler):
         self._brackets[bracket].enter(trial)
         if trial.discarded or result.rung < self._steps[bracket]:
             return None
-        field, loss = self._brackets[bracket].field(trial, result.rung), trial.rungs[result.rung]
+        field = self._brackets[bracket].field(trial, result.rung)
+        loss = trial.rungs[result.rung]
         places = self._places(len(field))
         place = place_in(field, loss)
         if place <= places:

@@ -35,7 +35,8 @@ class OptunaSearcher(Searcher):
     def __init__(self, sampler: Any, **options: Any) -> None:
         if options and not isinstance(sampler, str) and not callable(sampler):
             raise SettingError("searcher", "a sampler that is already built takes no options.")
-        self._sampler, self._options = sampler, options
+        self._sampler = sampler
+        self._options = options
 
     def setup(self, problem: Problem) -> None:
         super().setup(problem)
@@ -143,7 +144,8 @@ class OptunaSearcher(Searcher):
         directions = ["minimize"] * len(self.problem.objectives)
         self._space = OptunaSpace(self.problem.space)
         self._study = optuna.create_study(directions=directions, sampler=self._build(number))
-        self._asked, self._size = {}, 0
+        self._asked = {}
+        self._size = 0
         self._told = {
             each.number: self._told.get(each.number) if self._is_same(each) else self._lesson(each)
             for each in trials

@@ -141,12 +141,14 @@ def _check_space(settings: Settings) -> None:
 def _check_initial(settings: Settings) -> None:
     space = settings.space
     for index, point in enumerate(settings.initial):
-        key, seen = f"initial[{index}]", {**space.constants, **point}
+        key = f"initial[{index}]"
+        seen = {**space.constants, **point}
         for name, value in point.items():
             if name not in space:
                 advice = did_you_mean(name, space.names) or " Add it to the space, or remove it here."
                 raise SettingError(f"{key}.{name}", f"is not a parameter.{advice}")
-            prior, when = space[name].prior, space[name].when
+            prior = space[name].prior
+            when = space[name].when
             if not prior.contains(value):
                 raise SettingError(
                     f"{key}.{name}", f"{brief(value)} is not in {prior.text}. Change it, or widen the prior."

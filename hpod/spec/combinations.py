@@ -42,7 +42,8 @@ class _UncountableError(Exception):
 
 class _Axis:
     def __init__(self, parameter: Parameter, size: int) -> None:
-        self._parameter, self.size = parameter, size
+        self._parameter = parameter
+        self.size = size
 
     def at(self, index: int) -> dict[str, Any]:
         return {self._parameter.name: self._parameter.prior.at(index)}
@@ -67,7 +68,8 @@ class _Branches:
     """One branch for each value of an axis."""
 
     def __init__(self, axis: _Axis, branches: Sequence[Combinations]) -> None:
-        self._axis, self._branches = axis, branches
+        self._axis = axis
+        self._branches = branches
         self._starts = [0, *itertools.accumulate(branch.size for branch in branches)]
         self.size = self._starts[-1]
 
@@ -96,7 +98,8 @@ class _Counter:
         axis = _Axis(first, first.prior.size)
         if not rest:
             return axis
-        shadowed, branches = self._values.get(first.name), []
+        shadowed = self._values.get(first.name)
+        branches = []
         for index in range(axis.size):
             self._values[first.name] = first.prior.at(index)
             branches.append(self.product(rest, depth + 1))

@@ -24,8 +24,10 @@ from hpod.spec.values import CURLY_QUOTES, QUOTED, read_word, refuse_lookalikes
 
 # YAML would cut `uniform(0, 1)` or `choices({a: 1})` at its punctuation. Inside such a call these
 # characters are swapped for Unicode non-characters while the parser reads, and then swapped back.
-_PUNCTUATION, _STAND_INS = ",[]{}:#", "".join(map(chr, range(0xFDD0, 0xFDD7)))
-_HIDE, _SHOW = str.maketrans(_PUNCTUATION, _STAND_INS), str.maketrans(_STAND_INS, _PUNCTUATION)
+_PUNCTUATION = ",[]{}:#"
+_STAND_INS = "".join(map(chr, range(0xFDD0, 0xFDD7)))
+_HIDE = str.maketrans(_PUNCTUATION, _STAND_INS)
+_SHOW = str.maketrans(_STAND_INS, _PUNCTUATION)
 _CALL = re.compile(r"(?:^|[:-] +|[\[,] *)[A-Za-z_][\w.]* ?\(")
 _BRACKET = re.compile(rf"{QUOTED}|[()\"']")
 _INSIDE_VALUE = re.compile(r"config\.|space\..*\[|initial(\[\d+\])?\.")
@@ -37,7 +39,8 @@ _UNTAGGED = (None, *(_TAG + name for name in ("map", "seq", "bool", "null")))
 class DocumentError(InputError):
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(line, problem)
-        self.line, self.problem = line, problem
+        self.line = line
+        self.problem = problem
 
 
 def read_document(
@@ -76,7 +79,8 @@ def _read_text(path: Path) -> str:
 
 
 def _hide_calls(line: str) -> str:
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     while call := _CALL.search(line, done):
         depth = 0
         for bracket in _BRACKET.finditer(line, call.end() - 1):
@@ -102,7 +106,8 @@ def _syntax_error(text: str, line: int, problem: str, advice: str) -> DocumentEr
 class _Builder:
     def __init__(self, verbatim: Collection[str], read_bare: Callable[[str], Any]) -> None:
         self.lines: dict[str, int] = {}
-        self._verbatim, self._read_bare = verbatim, read_bare
+        self._verbatim = verbatim
+        self._read_bare = read_bare
         self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, and what it adds to the counts
         self._values = self._characters = 0
@@ -141,7 +146,8 @@ class _Builder:
             line = (error.context_mark if unclosed else mark).line + 1
             advice = "Check the indentation and brackets, and quote a value that holds any of : [ ] { } ,"
             if "\t" in "".join(text.split("\n")[mark.line : mark.line + 1]):
-                line, advice = mark.line + 1, "YAML allows no tab here: use spaces."
+                line = mark.line + 1
+                advice = "YAML allows no tab here: use spaces."
             problem = f"not valid YAML: {error.problem or error.context}".translate(_SHOW)
             raise _syntax_error(text, line, problem, advice) from None
 
@@ -187,7 +193,8 @@ class _Builder:
             if depth + _depth(value) > MAX_NESTING:
                 self._fail(event, "", f"values may nest {MAX_NESTING} deep. Flatten them.")
             return copy.deepcopy(value)
-        values, characters = self._values, self._characters
+        values = self._values
+        characters = self._characters
         self._count(event, 1, 0)
         if isinstance(event, events.ScalarEvent):
             value = self._scalar(event, key, re.split(r"[.\[]", key)[0] in self._verbatim)

@@ -115,7 +115,8 @@ def _connective(decisive: bool) -> Callable[[Any, Any], bool | None]:
     return connect
 
 
-_OR, _AND = _connective(True), _connective(False)
+_OR = _connective(True)
+_AND = _connective(False)
 
 
 def _same(left: Any, right: Any) -> bool:
@@ -249,7 +250,8 @@ class _Parser:
         return call(_not, self._nested(self._negation))
 
     def _comparisons(self) -> Term:
-        left, links = self._sum(), []
+        left = self._sum()
+        links = []
         while sign := self._take(*_COMPARISONS, "!=", "not"):
             if sign == "not":
                 sign = "not in" if self._take("in") else self._fail("in")

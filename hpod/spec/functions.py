@@ -81,7 +81,9 @@ def _import_file(path: Path, folder: Path) -> ModuleType:
 
 @contextlib.contextmanager
 def _importing_from(folders: list[Path]) -> Iterator[None]:
-    path, modules, bytecode = list(sys.path), set(sys.modules), sys.dont_write_bytecode
+    path = list(sys.path)
+    modules = set(sys.modules)
+    bytecode = sys.dont_write_bytecode
     sys.path[:0] = map(str, folders)
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
@@ -91,7 +93,8 @@ def _importing_from(folders: list[Path]) -> Iterator[None]:
         loaded = [name for name in sys.modules.keys() - modules if _found_in(name, folders)]
         for name in loaded:
             del sys.modules[name]
-        sys.path[:], sys.dont_write_bytecode = path, bytecode
+        sys.path[:] = path
+        sys.dont_write_bytecode = bytecode
 
 
 def _found_in(name: str, folders: list[Path]) -> bool:

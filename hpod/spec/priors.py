@@ -99,7 +99,8 @@ class Uniform(Prior):
         self.high: float = cast(high)
         self.step: float | None = None if step is None or (self.discrete and step == 1) else cast(step)
         # Exact fractions of the numbers as written, so that three steps of 0.1 make 0.3.
-        self._first, self._stride = Fraction(repr(self.low)), Fraction(repr(self.step or 1))
+        self._first = Fraction(repr(self.low))
+        self._stride = Fraction(repr(self.step or 1))
         self._end = self.high
         if self.discrete or self.step:
             self.size = (Fraction(repr(self.high)) - self._first) // self._stride + 1
@@ -191,7 +192,8 @@ class Normal(Prior):
         _require_numbers("normal", mean, sd)
         if sd <= 0:
             raise InputError(f"normal needs a standard deviation above 0, got {sd}. Try normal({mean}, 1).")
-        self.mean, self.sd = float(mean), float(sd)
+        self.mean = float(mean)
+        self.sd = float(sd)
         self._law = NormalDist(self.mean, self.sd)
         self.text = f"normal({_short(self.mean)}, {_short(self.sd)})"
 

@@ -106,14 +106,20 @@ def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
 
 def _explain(data: Mapping[str, Any], error: Mapping[str, Any]) -> tuple[tuple[int, bool], SettingError]:
     """The error in the file's terms, after a rank that is higher the more specific it is."""
-    key, expected, depth = "", "keys that are plain text", 0
+    key = ""
+    expected = "keys that are plain text"
+    depth = 0
     value: Any = data
     fields = Experiment.model_fields
     for part in error["loc"]:  # holds the names of union members as well as keys
         if isinstance(value, list) and isinstance(part, int):
-            key, value, depth = f"{key}[{part}]", value[part], depth + 1
+            key = f"{key}[{part}]"
+            value = value[part]
+            depth = depth + 1
         elif isinstance(value, dict) and (part in value or part in fields):
-            key, value, depth = f"{key}.{part}".removeprefix("."), value.get(part), depth + 1
+            key = f"{key}.{part}".removeprefix(".")
+            value = value.get(part)
+            depth = depth + 1
             if part in fields:
                 expected = str(fields[part].description)
                 section = next(_sections(fields[part].annotation), None)

@@ -44,7 +44,8 @@ class Space:
     @classmethod
     def from_dict(cls, written: Mapping[str, Any], constants: Mapping[str, Any] | None = None) -> Space:
         """From the file's syntax. A `when` on a group holds for every parameter in it."""
-        priors, conditions = {}, {}
+        priors = {}
+        conditions = {}
         for key, value in flat_space(written).items():
             with at_key(f"space.{key}"):
                 if key.endswith(".when"):
@@ -94,7 +95,8 @@ class Space:
         return f"Space({self.to_dict()})"
 
     def _build(self, choose: Callable[[Parameter], Any]) -> dict[str, Any]:
-        point, seen = {}, dict(self.constants)
+        point = {}
+        seen = dict(self.constants)
         for each in self.parameters:
             if (each.when is None or each.when.holds(seen)) and (value := choose(each)) is not _ABSENT:
                 point[each.name] = seen[each.name] = value

@@ -121,7 +121,8 @@ class _Converter:
 
     def _parameters(self, group: Any, key: str, prefix: str, grid: bool) -> Iterator[tuple[str, Converted]]:
         for name in self._section(key, group):
-            written, place = group[name], f"{key}.{name}"
+            written = group[name]
+            place = f"{key}.{name}"
             if not all(str(name).split(".")) or not str(name).isprintable() or re.search("[{}]", str(name)):
                 raise SettingError(place, "cannot be a name. Use letters, digits and single dots.")
             if isinstance(written, dict) and written.get("parameters"):
@@ -158,12 +159,14 @@ class _Converter:
         if "metric" in self._sweep:
             written["metric"] = self._sweep.pop("metric")
         goals: dict[str, list[str]] = {"minimize": [], "maximize": []}
-        notes, target = [], None
+        notes = []
+        target = None
         for key, section in written.items():
             metric = self._section(key, section)
             if metric.get("name", "") == "":
                 raise SettingError(key, "has no name. Add the name that the program logs.")
-            name, goal = str(metric.pop("name")), metric.pop("goal", "minimize")
+            name = str(metric.pop("name"))
+            goal = metric.pop("goal", "minimize")
             if goal not in ("minimize", "maximize"):
                 notes.append(f"EDIT: W&B does not know the goal {brief(goal)} and minimises. Was that meant?")
             if name not in goals["minimize"] + goals["maximize"]:
@@ -214,7 +217,8 @@ class _Converter:
         notes = ["W&B's hyperband only stops runs, as asha does. A step is one report of the objective."]
         if "max_iter" in rule:
             top = _count("early_terminate.max_iter", rule.pop("max_iter"))
-            rungs, rung = [], float(top)
+            rungs = []
+            rung = float(top)
             for _ in range(min(_count("early_terminate.s", rule.pop("s", None)), 100)):
                 rung /= eta
                 rungs += [int(rung)] if rung >= 1 else []

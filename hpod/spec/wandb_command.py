@@ -22,7 +22,9 @@ class CommandConverter:
 
     def __init__(self, program: Any, values: Mapping[str, Sequence[Any]], renamed: Mapping[str, str]) -> None:
         self.notes: list[str] = []
-        self._program, self._values, self._renamed = program, values, renamed
+        self._program = program
+        self._values = values
+        self._renamed = renamed
         self._passes_parameters = self._uses_program = False
 
     def convert(self, command: Sequence[Any]) -> list[str]:

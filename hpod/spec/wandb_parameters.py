@@ -41,7 +41,8 @@ def convert_parameter(written: Any, grid: bool) -> Converted:
 
 class _Reader:
     def __init__(self, written: dict[str, Any], grid: bool) -> None:
-        self.unread, self._grid = dict(written), grid
+        self.unread = dict(written)
+        self._grid = grid
         self.notes: list[str] = []
         self.kind = str(self.unread.pop("distribution", None) or self._implied_kind())
 
@@ -105,11 +106,13 @@ class _Reader:
             if key in distinct:
                 effect = "runs once" if self._grid else "is listed once, with the sum of its weights"
                 self.notes.append(f"{brief(value)} was repeated; it {effect}.")
-            distinct[key], totals[key] = value, totals.get(key, 0) + weight
+            distinct[key] = value
+            totals[key] = totals.get(key, 0) + weight
         return Choices(list(distinct.values()), list(totals.values()))
 
     def _range(self, law: str) -> tuple[float, float]:
-        low, high = self._number("min"), self._number("max")
+        low = self._number("min")
+        high = self._number("max")
         if low >= high:
             raise InputError(f"min must be below max, got {low} and {high}.")
         if law not in ("log_uniform", "inv_log_uniform"):
@@ -121,21 +124,28 @@ class _Reader:
     def _likely_range(self, law: str) -> tuple[float, float]:
         """Two standard deviations to either side, for the laws that hpod lacks."""
         if law == "beta":
-            a, b = self._number("a", 1), self._number("b", 1)
+            a = self._number("a", 1)
+            b = self._number("b", 1)
             if min(a, b) <= 0:
                 raise InputError(f"a and b must be above 0, got {a} and {b}.")
             if a == b == 1:
                 return 0, 1
             mean = a / (a + b)
             spread = 2 * math.sqrt(mean * (1 - mean) / (a + b + 1))
-            written, low, high = f"a={a}, b={b}", max(mean - spread, 0), min(mean + spread, 1)
+            written = f"a={a}, b={b}"
+            low = max(mean - spread, 0)
+            high = min(mean + spread, 1)
         else:
-            mu, sigma = self._number("mu", 0), self._number("sigma", 1)
+            mu = self._number("mu", 0)
+            sigma = self._number("sigma", 1)
             if sigma <= 0:
                 raise InputError(f"sigma must be above 0, got {sigma}.")
-            written, low, high = f"mu={mu}, sigma={sigma}", mu - 2 * sigma, mu + 2 * sigma
+            written = f"mu={mu}, sigma={sigma}"
+            low = mu - 2 * sigma
+            high = mu + 2 * sigma
             if law == "log_normal":
-                low, high = math.exp(low), math.exp(high)
+                low = math.exp(low)
+                high = math.exp(high)
         self.notes.append(
             f"hpod has no {self.kind}({written}); this range spans two standard deviations to either side."
         )
@@ -147,13 +157,15 @@ class _Reader:
             raise InputError(f"q must be above 0, got {q}.")
         step, start, end = (Fraction(repr(each)) for each in (q, low, high))
         if self._grid:
-            first, last = start, start + (math.ceil((end - start) / step) - 1) * step
+            first = start
+            last = start + (math.ceil((end - start) / step) - 1) * step
             self.notes.append(f"As in W&B's grid, the steps leave out max, {high}.")
         else:
             first = math.floor(start / step + Fraction(1, 2)) * step
             last = max(math.ceil(end / step - Fraction(1, 2)) * step, first)
             if log and first == 0:
-                first, last = step, max(last, step)
+                first = step
+                last = max(last, step)
                 self.notes.append("W&B could round down to 0, which a log scale leaves out.")
             elif (first, last) != (start, end):
                 self.notes.append(f"The bounds, {low} and {high}, are rounded to multiples of q as in W&B.")

@@ -62,7 +62,8 @@ class _Contract:
         assert first == second, "seed your random numbers from problem.seed"
 
     def test_maximising_mirrors_minimising(self) -> None:
-        low, high = self._run(), self._run(_negated, maximize="gain")
+        low = self._run()
+        high = self._run(_negated, maximize="gain")
         assert [(each.params, each.progress.step) for each in low] == [
             (each.params, each.progress.step) for each in high
         ], "compare losses, which are already turned so that lower is better, and not metrics"

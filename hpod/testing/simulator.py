@@ -113,7 +113,8 @@ class Simulation:
 
     def restart(self, searcher: Searcher | None = None, scheduler: Scheduler | None = None) -> None:
         """As when a driver dies: a new engine and new plug-ins, with only what would have been stored."""
-        settings, proposer = self._settings, self.engine.proposer
+        settings = self._settings
+        proposer = self.engine.proposer
         if memory := proposer.memory():
             self._memories[proposer.name] = memory
         setup = dataclasses.replace(
@@ -152,7 +153,8 @@ class Simulation:
         return proposals
 
     def _round(self, proposals: list[Any]) -> None:
-        mail, self._mail = self._mail, []
+        mail = self._mail
+        self._mail = []
         round = self.engine.decide(
             Inputs(self._now, mail, proposals=proposals, followed=self.engine.proposer.heard)
         )
@@ -194,7 +196,8 @@ class Simulation:
         heapq.heappush(self._due, (due, next(self._order), (run.work.trial, run.work.ticket)))
 
     def _step(self, run: _Run) -> None:
-        settings, progress = self._settings, run.progress
+        settings = self._settings
+        progress = run.progress
         value = plain(self._curves[run.work.trial][1][progress.step])
         metrics = _metrics(value, settings)
         progress.add(progress.step + 1, metrics, settings.scoring)
@@ -239,9 +242,7 @@ def _setup(experiment: Mapping[str, Any]) -> Setup:
     settings = dataclasses.replace(load_mapping(keys, needs_code=False), callbacks=())
     if settings.warm_start:
         raise InputError("simulate has no broker to read `warm_start` from; use `initial` instead.")
-    searcher, scheduler = (
-        searcher or catalogue.make_searcher(settings),
-        scheduler or catalogue.make_scheduler(settings),
-    )
+    searcher = searcher or catalogue.make_searcher(settings)
+    scheduler = scheduler or catalogue.make_scheduler(settings)
     seed = random.SystemRandom().getrandbits(31) if settings.seed is None else settings.seed
     return Setup(settings, seed, lambda: searcher, lambda: scheduler)

@@ -34,9 +34,12 @@ class PGD:
     ) -> None:
         if epsilon < 0 or steps < 1:
             raise InputError(f"An attack needs epsilon >= 0 and steps >= 1, got {epsilon} and {steps}.")
-        self._epsilon, self._steps = epsilon, steps
+        self._epsilon = epsilon
+        self._steps = steps
         self._step_size = 2.5 * epsilon / steps if step_size is None else step_size
-        self._random_start, self._bounds, self._loss = random_start, bounds, loss
+        self._random_start = random_start
+        self._bounds = bounds
+        self._loss = loss
 
     def __call__(self, model: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Perturbed inputs. The model's gradients, running statistics and mode are left as they were."""

@@ -34,7 +34,8 @@ class HyperParameters:
     ) -> HyperParameters:
         """For a callable, which has arguments beyond its space. `known` is None if it takes any name."""
         made = cls(space)
-        made._owner, made._known = owner, None if known is None else set(known)
+        made._owner = owner
+        made._known = None if known is None else set(known)
         made._refuse_unknown(space)
         made._required += [name for name in required if name not in space]
         return made

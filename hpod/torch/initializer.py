@@ -50,7 +50,8 @@ class Initializer(Block):
         self.hyperparameters.bind(**values)
         if not isinstance(model, torch.nn.Module):
             raise MissingValueError(f"{self._label} has no model. Call init(model).")
-        bound, factory = self.hyperparameters.values(), self._factory
+        bound = self.hyperparameters.values()
+        factory = self._factory
         fill = factory(**bound) if isinstance(factory, type) else functools.partial(factory, **bound)
         self._seed = self._seed if seed is None else seed
         with torch.no_grad(), torch.random.fork_rng(devices=[], enabled=self._seed is not None):

@@ -36,9 +36,15 @@ adversaries = Registry(
 )
 environments = Registry("environment", "hpod.environments", {"gymnasium": "hpod.torch.sources:gymnasium"})
 
-register_optimizer, get_optimizer = optimizers.register, optimizers.get
-register_schedule, get_schedule = schedules.register, schedules.get
-register_initialization, get_initialization = initializations.register, initializations.get
-register_dataset, get_dataset = datasets.register, datasets.get
-register_adversary, get_adversary = adversaries.register, adversaries.get
-register_environment, get_environment = environments.register, environments.get
+register_optimizer = optimizers.register
+get_optimizer = optimizers.get
+register_schedule = schedules.register
+get_schedule = schedules.get
+register_initialization = initializations.register
+get_initialization = initializations.get
+register_dataset = datasets.register
+get_dataset = datasets.get
+register_adversary = adversaries.register
+get_adversary = adversaries.get
+register_environment = environments.register
+get_environment = environments.get

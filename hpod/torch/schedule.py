@@ -61,7 +61,8 @@ class LRSchedule(Block):
         return self
 
     def _build(self) -> None:
-        values, groups = self.hyperparameters.values(), self._optimizer.param_groups
+        values = self.hyperparameters.values()
+        groups = self._optimizer.param_groups
         if not self._initialized or self._scheduled is not self._optimizer:
             self._rates = [float(group["lr"]) for group in groups]
         else:
@@ -69,7 +70,9 @@ class LRSchedule(Block):
                 group["lr"] = group["initial_lr"] = rate
         self._schedule = self._factory(self._optimizer, **values)
         self._scheduled: torch.optim.Optimizer = self._optimizer
-        self._steps, self._replayable, self._initialized = 0, True, True
+        self._steps = 0
+        self._replayable = True
+        self._initialized = True
 
     @property
     def schedule(self) -> Any:
@@ -109,4 +112,5 @@ class LRSchedule(Block):
                 warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
                 for _ in range(state["steps"]):
                     self._schedule.step()
-        self._steps, self._replayable = state["steps"], state["replayable"]
+        self._steps = state["steps"]
+        self._replayable = state["replayable"]

@@ -16,7 +16,8 @@ def digits(split: str = "train") -> torch.utils.data.TensorDataset:
     if split not in _FIFTHS:
         raise InputError(f"digits has no split {split!r}. Choose from {', '.join(_FIFTHS)}.")
     loaded = import_extra("sklearn.datasets", "examples", "The digits dataset").load_digits()
-    pixels, labels = torch.tensor(loaded.data / 16, dtype=torch.float32), torch.tensor(loaded.target).long()
+    pixels = torch.tensor(loaded.data / 16, dtype=torch.float32)
+    labels = torch.tensor(loaded.target).long()
     # The rows run through the labels in order, so every fifth row would hold only some of them.
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     rows = torch.cat([order[fifth::5] for fifth in _FIFTHS[split]])

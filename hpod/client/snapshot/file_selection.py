@@ -15,7 +15,8 @@ from hpod.model.units import format_size
 from hpod.store.address import PREFIXES
 
 LARGEST_FILE_BYTES = 10 << 20
-_MOST_FILES, _MOST_BYTES = 20_000, 512 << 20
+_MOST_FILES = 20_000
+_MOST_BYTES = 512 << 20
 _MOST_LINKED_FILES = 1000
 # Nobody misses these, so they are not mentioned.
 _CLUTTER = {
@@ -34,7 +35,10 @@ class FileSelection:
         #: The top-most paths, each with the reason.
         self.left_out: dict[str, str] = {}
         self.size = 0
-        self._root, self._links, self._own_folders, self._written = root, links, own_folders, written
+        self._root = root
+        self._links = links
+        self._own_folders = own_folders
+        self._written = written
         self._visit(root, Rules.at(root), (root,))
 
     def _visit(self, folder: Path, rules: Rules, above: tuple[Path, ...]) -> None:

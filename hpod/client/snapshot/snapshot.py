@@ -173,7 +173,9 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     files = {name: path for name, path in walk.files.items() if not _within(name, links)}
     _check_entry(settings, files, walk.left_out, links)
     pickles.capture_script(files, repr(settings.to_dict()))
-    digests, imported, size = dict(pickles.digests), set(pickles.modules), pickles.size
+    digests = dict(pickles.digests)
+    imported = set(pickles.modules)
+    size = pickles.size
     for name, path in files.items():
         content = path.read_bytes()
         size += len(content)

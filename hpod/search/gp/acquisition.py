@@ -52,7 +52,8 @@ class Acquisition:
 
     def _scatter(self, leaders: Array, generator: np.random.Generator) -> Array:
         """Points anywhere, and points near the leaders. Many lie on bounds, where a trend leads."""
-        width, unordered = leaders.shape[1], self._encoding.unordered
+        width = leaders.shape[1]
+        unordered = self._encoding.unordered
         centres = leaders[generator.integers(len(leaders), size=_NEARBY)]
         radii = generator.choice(_RADII, (_NEARBY, 1))
         # In many dimensions a move in all of them at once hardly ever improves.

@@ -35,7 +35,8 @@ class Evidence:
     """Its rows are the trials of a warm start, and then the experiment's own."""
 
     def __init__(self, problem: Problem, encoding: Encoding) -> None:
-        self._problem, self._encoding = problem, encoding
+        self._problem = problem
+        self._encoding = encoding
         self._borrowed = len(problem.warm_start)
         self._changes = Changes()
         self._trials: list[TrialView] = []

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 # Log-normal priors, as (median, deviation of the logarithm), for targets of variance one on the unit cube.
-_LENGTH, _SIGNAL, _NOISE = (1.0, 1.0), (1.0, 1.0), (0.05, 1.5)
+_LENGTH = (1.0, 1.0)
+_SIGNAL = (1.0, 1.0)
+_NOISE = (0.05, 1.5)
 _JITTER = 1e-5
 _DIRECT = 24
 
@@ -68,13 +70,15 @@ class GaussianProcess:
         covariance = self._kernel + np.diag(noise + self._noise + _JITTER * self._signal)
         self._whiten = _invert_lower(np.linalg.cholesky(covariance))
         # The mean is estimated through the kernel, so that a crowd of near copies counts about once.
-        ones, white = self._whiten.sum(1), self._whiten @ targets
+        ones = self._whiten.sum(1)
+        white = self._whiten @ targets
         self._mean = (ones @ white) / (ones @ ones)
         self._weights = self._whiten.T @ (white - self._mean * ones)
 
     def _climb(self) -> None:
         """One step of resilient propagation on the log posterior."""
-        points, apart = self._points, self._apart
+        points = self._points
+        apart = self._apart
         residue = np.outer(self._weights, self._weights) - self._whiten.T @ self._whiten
         slopes = residue * (self._signal * 5 / 3 * (1 + apart) * np.exp(-apart))
         lengths = slopes.sum(1) @ (points * points) - ((slopes @ points) * points).sum(0)
