@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import math
 import threading
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _POLL_S = 2.0
 _TICK_S = 0.25
 _PATIENCE_S = 5.0
+_LAG_S = 1.0  # an ended attempt that takes longer to deliver counts as a backlog
 _DESCRIBED_PER_S = 100  # workers times experiments; a larger status is sent less often
 
 
@@ -54,6 +56,8 @@ class Supervisor:
         self._roster = Roster(self._context, options)
         self._running: dict[Attempt, None] = {}  # those that hold a worker, oldest first
         self._unfinished: set[Attempt] = set()
+        self._delivering: dict[Attempt, float] = {}  # those that have ended, and when, oldest first
+        self._backed_up = False
         self._dispatcher = Dispatcher(self._context, self._roster, self._running, self._start)
         self._identity = ""
         self._declared_dead = False
@@ -183,14 +187,27 @@ class Supervisor:
         if self._stale:
             self._stale = False
             await self._roster.refresh(self._identity)
-        while self._draining_since is None and not (
-            self._stale or self._declared_dead or self._context.spool.full
-        ):
+        while self._draining_since is None and not (self._stale or self._declared_dead):
+            self._backed_up = self._has_backlog()
+            if self._backed_up:
+                break
             if not await self._dispatcher.start_one(self._identity):
                 break
         await self._dispatcher.hand_back()
         await self._roster.leave_unwanted(self._identity)
         self._changed.set()
+
+    def _has_backlog(self) -> bool:
+        """Behind a slow link it would hoard the trials, and fill its disk with their checkpoints."""
+        if self._context.spool.full:
+            return True
+        lagging_since = time.monotonic() - _LAG_S
+        lagging = list(itertools.takewhile(lambda ended: ended < lagging_since, self._delivering.values()))
+        if not lagging:
+            return False
+        # Each worker's last upload may go on beside its next trial.
+        workers = max((len(each.joined.workers) for each in self._roster if each.joined), default=1)
+        return len(lagging) > workers
 
     def _start(
         self, experiment: LocalExperiment, revision: LocalRevision, work: Work, placement: Placement
@@ -211,15 +228,16 @@ class Supervisor:
 
         def freed() -> None:
             del self._running[attempt]
-            self._idle_since = time.monotonic()
+            self._idle_since = self._delivering[attempt] = time.monotonic()
             workload.note_freed(attempt.placement, attempt.began)
             self._dispatcher.forget_reading()
             self._stirred.set()
 
         await attempt.run(freed)
         self._unfinished.discard(attempt)
+        del self._delivering[attempt]
         workload.open_attempts -= 1
-        if not workload.open_attempts:
+        if self._backed_up or not workload.open_attempts:
             self._stirred.set()
 
     def _check_idle(self) -> float:

@@ -37,7 +37,7 @@ class Payload:
 class _Entry:
     payload: Payload
     direction: str
-    size: int
+    size: int  # 0 while an upload waits for its turn
     began: float
 
 
@@ -71,7 +71,7 @@ class Transfers:
         """Of those that take long enough to be noticed."""
         found: list[TransferStatus] = []
         for transfer, entry in self._open.items():
-            if time.monotonic() - entry.began > _SHOWN_AFTER_S and len(found) < _MOST_SHOWN:
+            if entry.size and time.monotonic() - entry.began > _SHOWN_AFTER_S and len(found) < _MOST_SHOWN:
                 payload = entry.payload
                 moved = min(transfer.moved, entry.size)  # an archive is a little larger than its files
                 found.append(

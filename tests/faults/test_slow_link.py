@@ -66,6 +66,17 @@ def test_a_cancel_does_not_wait_for_uploads_and_a_trial_that_loses_reports_is_no
         assert worker.stop() == 0
 
 
+def test_a_worker_whose_uploads_lag_leaves_the_other_trials_in_the_queue(box):
+    job = Job(box, SAVING + "    note()\n    time.sleep(0.4)", trials=12, config={"size": 2_000_000}).submit()
+    with SlowLink(box, 200_000) as link:
+        worker = far_worker(job, link)
+        wait_for(lambda: link.carried["up"] > 1_800_000, "nine seconds of uploading")
+        assert 2 <= len(job.notes()) <= 6
+        link.rate = float("inf")
+        assert [outcomes(each) for each in job.wait()] == [["completed"]] * 12
+        worker.stop()
+
+
 def test_a_download_is_shown_and_a_cancel_frees_the_worker(box):
     job = Job(box, SAVING, config={"size": 1})
     box.write("large.py", "# " + "x" * 5_000_000)
