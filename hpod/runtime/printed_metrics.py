@@ -11,12 +11,14 @@ from hpod.model.states import Outcome
 from hpod.runtime import protocol
 from hpod.runtime.attempt_end import RESUMABLE
 from hpod.runtime.checkpoint import listing
+from hpod.runtime.checkpoint.save_order import Span
 from hpod.runtime.line_reader import LineReader
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.program_output import Line
 
 _POLL_S = 0.015
 _POLLING_SHARE = 0.05
+_STALL_S = 0.03  # two polls
 _QUIET_S = 0.2  # between the files of one save
 _SAVE_BEGINS_S = 1.0  # after its line, or a quarter of a step if that is longer
 _SAVE_ENDS_S = 20.0
@@ -31,6 +33,7 @@ class PrintedMetrics:
         self._step_at = time.time()
         self._step_s = 0.0
         self._busy_at = 0.0
+        self._attended_at = time.time()
         self._has_saved_newest = False
 
     def has_step_waiting(self) -> bool:
@@ -38,6 +41,7 @@ class PrintedMetrics:
 
     def report_lines(self) -> None:
         main_rank = self._main_rank
+        self._note_stall()
         while self._lines:
             line = self._lines.popleft()
             try:
@@ -56,6 +60,7 @@ class PrintedMetrics:
             main_rank.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
 
     def poll_folder(self) -> None:
+        self._note_stall()
         folder = self._main_rank.saver.folder
         # Until the first step shows whether the program has read its checkpoint, nobody else may.
         if folder is None or time.monotonic() < self._next_poll or self._main_rank.reads is not None:
@@ -64,6 +69,13 @@ class PrintedMetrics:
         if not self.has_step_waiting():
             self._main_rank.saver.poll()
         self._next_poll = time.monotonic() + max(_POLL_S, folder.listing_s / _POLLING_SHARE)
+
+    def _note_stall(self) -> None:
+        """A busy machine, or a long copy, keeps this process from reading while the program runs on."""
+        now = time.time()
+        if now - self._attended_at > _STALL_S and (folder := self._main_rank.saver.folder):
+            folder.history.timeline.stalls.append(Span(self._attended_at, now))
+        self._attended_at = now
 
     def heed_halt(self) -> None:
         main_rank = self._main_rank

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ _TOO_CLOSE_S = 0.01  # of lines that come faster, nobody can say which a save we
 _TELLING_S = {True: 0.25, False: 0.03}  # by whether the reports are printed
 _COMPELLING_S = 5.0
 _TELLING_RATIO = 3
+_MOST_STALLS = 200
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,14 @@ class Timeline:
     times: list[float] = field(default_factory=list)
     improved: list[bool] = field(default_factory=list)
     is_prompt: bool = False  # most saves come at the same moment as a line, and so go with it in either order
+    stalls: deque[Span] = field(default_factory=lambda: deque(maxlen=_MOST_STALLS))  # when no line was read
 
     def owner(self, span: Span, saves_first: bool) -> int:
         """-1 for a save from before the first step, and one past the last for a step that is not reported."""
         following = self._following(span)
         around = [index for index in (following - 1, following) if 0 <= index < len(self.times)]
+        if self._is_before_late_line(span, following):
+            return following
         if around and (self.is_prompt or self._is_beside(span)):
             return min(around, key=lambda index: abs(self.times[index] - span.ended))
         return following if saves_first else following - 1
@@ -74,6 +79,18 @@ class Timeline:
     def _following(self, span: Span) -> int:
         return bisect.bisect(self.times, (span.began + span.ended) / 2)
 
+    def _is_before_late_line(self, span: Span, following: int) -> bool:
+        """The next line's time is when it was read, and it may have been printed before this save."""
+        if not self.stalls or following == len(self.times):
+            return False
+        if following and span.ended <= self.times[following - 1] + self._reach(following - 1):
+            return False
+        read_at = self.times[following]
+        return any(each.began <= span.ended and read_at <= each.ended + _NEAR_S for each in self.stalls)
+
+    def _reach(self, index: int) -> float:
+        return min(_NEAR_S, self._spacing(index) / 4)
+
     def _spacing(self, index: int) -> float:
         near = self.times[max(0, index - 1) : index + 2]
         return min((later - earlier for earlier, later in itertools.pairwise(near)), default=1.0)
@@ -83,7 +100,7 @@ class Timeline:
         for index in (
             range(max(0, following - 1), min(following + 1, len(self.times))) if self.printed else ()
         ):
-            reach = min(_NEAR_S, self._spacing(index) / 4)
+            reach = self._reach(index)
             if self.times[index] - reach <= span.began and span.ended <= self.times[index] + reach:
                 return True
         return False
