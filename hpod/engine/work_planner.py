@@ -13,6 +13,7 @@ from hpod.engine.state import State
 from hpod.model import codec
 from hpod.model.messages import Checkpoint
 from hpod.model.plugins import Drop, Resume
+from hpod.model.progress import Progress
 from hpod.model.states import TrialEvent, TrialState
 from hpod.model.trial import Change, Trial
 
@@ -105,12 +106,12 @@ class WorkPlanner:
         source = trial if move.parent is None else self._state.trials[move.parent]
         step = source.latest.progress.step if source.latest else 0
         lineage = source.schedule or [Change(0, source.params)]
-        _note_scoring_params(trial)
+        progress = _progress_until(trial, step)
+        _note_scoring_params(trial, progress)
         trial.params = trial.params if move.params is None else dict(move.params)
         trial.schedule = [*lineage, Change(step, trial.params, move.parent)]
         if source.latest:
             # The weights and the step are the parent's. The reports and the score stay its own.
-            progress = (trial.latest.progress if trial.latest else trial.progress).copy()
             progress.step = step
             trial.heard = max(trial.heard, step)
             trial.latest, trial.inherited = Checkpoint(source.latest.blob, progress), True
@@ -142,8 +143,15 @@ class WorkPlanner:
             state.reindex()
 
 
-def _note_scoring_params(trial: Trial) -> None:
+def _progress_until(trial: Trial, step: int) -> Progress:
+    """What it keeps as it goes on from that step. A program's last save may lag behind its reports."""
+    if trial.latest is None or trial.latest.progress.step < trial.progress.step <= step:
+        return trial.progress.copy()
+    return trial.latest.progress.copy()
+
+
+def _note_scoring_params(trial: Trial, progress: Progress) -> None:
     """They are about to change, and the trial may never better its score."""
-    step = (trial.latest.progress if trial.latest else trial.progress).score_step
+    step = progress.score_step
     if step is not None and (trial.scored_with is None or trial.scored_with.step != step):
         trial.scored_with = Change(step, trial.params)

@@ -134,13 +134,13 @@ class Pbt(Scheduler):
             key=lambda each: (field.get(each, -math.inf), each),
         )
         self._paused.remove(number)
-        if self._has_trained_on(number):
+        if self._lag(number) < 0:
             return Resume(number, f"goes on unchanged: it trained past step {step} while no verdict came")
         size = min(math.ceil(len(order) * self._quantile), len(order) // 2)
         parents = [
             each
             for each in order[:size]
-            if number in order[-size:] and _beats(field[each], field[number]) and self._can_lead(each, step)
+            if number in order[-size:] and _beats(field[each], field[number]) and self._can_lead(each, number)
         ]
         if not parents:
             return Resume(number, f"goes on unchanged from step {step}")
@@ -155,15 +155,21 @@ class Pbt(Scheduler):
         met = self._meetings.get(number, 0)
         return met < step or (met == step and number in self._saving)
 
-    def _has_trained_on(self, number: int) -> bool:
-        """A trial does while no driver answers. A takeover would then repeat steps, or skip some."""
-        return (self._live[number].checkpoint_step or 0) > self._compared_at.get(number, math.inf)
+    def _lag(self, number: int) -> int:
+        """How far its checkpoint is behind the step at which it was compared.
 
-    def _can_lead(self, number: int, step: int) -> bool:
-        """Whether it still waits at that meeting, with a checkpoint from no later."""
-        if number not in self._paused or self._meetings.get(number) != step:
+        Below 0 for a trial that trained on while no driver answered. Above for a program that saves seldom,
+        or was killed before its save.
+        """
+        saved = self._live[number].checkpoint_step or 0
+        return self._compared_at.get(number, saved) - saved
+
+    def _can_lead(self, number: int, follower: int) -> bool:
+        """It waits at the same meeting, and its checkpoint makes the follower repeat or skip no step."""
+        if number not in self._paused or self._meetings.get(number) != self._meetings.get(follower):
             return False
-        return self._live[number].checkpoint_step is not None and not self._has_trained_on(number)
+        has_checkpoint = self._live[number].checkpoint_step is not None
+        return has_checkpoint and self._lag(number) in (0, self._lag(follower))
 
     def _varied(self, params: Mapping[str, Any], rng: random.Random) -> dict[str, Any]:
         for _ in range(_DRAWS):

@@ -55,6 +55,19 @@ def test_a_trial_that_trained_past_a_meeting_takes_no_part_in_it(runner, restart
     assert [each.progress.reports for each in world.trials] == [9] * 4
 
 
+@pytest.mark.parametrize(
+    ("lagger", "parents"), [(0, [None]), (3, [None, 0])], ids=["the leader", "the worst"]
+)
+def test_a_program_that_pauses_without_its_last_save_repeats_and_skips_no_step(lagger, parents):
+    world = population()
+    world.run(until=lambda: len(at_meeting(world, 6)) == 4)
+    run = next(each for each in at_meeting(world, 6) if each.work.trial == lagger)
+    world.end(run, Outcome.PAUSED)
+    world.run()
+    assert [each.progress.reports for each in world.trials] == [9] * 4
+    assert [each.parent for each in world.trials[3].schedule if each.step in (0, 6)] == parents
+
+
 def test_a_score_from_before_a_takeover_names_the_parameters_that_made_it():
     world = population()
     world.loss = lambda work, step: -1 if (work.trial, step) == (3, 2) else work.trial + 1 / step
