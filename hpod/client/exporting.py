@@ -144,9 +144,8 @@ class Export:
         folder, record = layout.trial_folder(self.folder, trial.number), layout.encode(trial)
         result = TrialResult(trial, overview, self._source)
         self._columns = self._columns or table.Columns(overview)
-        self._columns.meet(
-            Shape.of(trial)
-        )  # so that the table's header is known before its rows are streamed
+        # So that the table's header is known before its rows are streamed.
+        self._columns.meet(Shape.of(trial))
         self._numbers.add(trial.number)
         folder.mkdir(exist_ok=True)
         if not (trial.state.ended and self._trusted and _is_whole(folder, record, trial)):

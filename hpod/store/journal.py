@@ -180,7 +180,7 @@ class Journal:
 
     def _trial(self, document: Document) -> Trial:
         try:
-            return codec.decode(Trial, self._content(document))
+            return codec.decode_trusted(Trial, self._content(document))
         except codec.MalformedError as error:
             raise HpodError(f"The broker's record {document['_id']} is damaged: {error}") from None
 

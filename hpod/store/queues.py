@@ -5,13 +5,13 @@ from __future__ import annotations
 import secrets
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from hpod.model import codec
 from hpod.model.messages import KINDS, Joined, Left, Message, Queue, Request, Unreadable
 from hpod.store.bell import EXPERIMENTS, Bell
-from hpod.store.connection import Connection, Document
+from hpod.store.connection import Connection, Db, Document
 from hpod.store.keys import key, under
 
 _KIND_NAMES = {kind: name for kinds in KINDS.values() for name, kind in kinds.items()}
@@ -127,15 +127,18 @@ class Queues:
         """A ticket's messages in order, from sequence number `start`, in bounded memory."""
         bounds = {"$gte": key(experiment, trial, ticket, start), "$lt": key(experiment, trial, ticket) + ";"}
         while page := self._page(bounds):
-            yield from (_message(Queue.RESULT, each) for each in page)
+            yield from (_message(Queue.RESULT, each, codec.decode_trusted) for each in page)
             if len(page) < _PAGE and _size(page) < _BATCH_BYTES:
                 return
             bounds = {"$gt": page[-1]["_id"], "$lt": bounds["$lt"]}
 
     def _page(self, bounds: Document) -> list[Document]:
-        return self._connection.read(
-            lambda db: _up_to_size(db.result.find({"_id": bounds}, sort=[("_id", 1)], limit=_PAGE))
-        )
+        def read(db: Db) -> list[Document]:
+            # The server would send 16 MiB at a time, of which a page takes a quarter.
+            with db.result.find({"_id": bounds}, sort=[("_id", 1)], limit=_PAGE, batch_size=500) as cursor:
+                return _up_to_size(cursor)
+
+        return self._connection.read(read)
 
 
 def _size(documents: Sequence[Document]) -> int:
@@ -152,7 +155,7 @@ def _up_to_size(cursor: Iterator[Document]) -> list[Document]:
     return documents
 
 
-def _message(queue: Queue, document: Document) -> Message:
+def _message(queue: Queue, document: Document, decode: Callable[..., object] = codec.decode) -> Message:
     message_id = _portable_id(document["_id"])
     place = [document.get(name) for name in ("trial", "ticket", "sequence")] if queue is Queue.RESULT else []
     numbers = [each for each in place if isinstance(each, int)]
@@ -164,7 +167,7 @@ def _message(queue: Queue, document: Document) -> Message:
         body = Unreadable(f"its kind, {document.get('kind')!r}, is unknown")
     else:
         try:
-            body = codec.decode(kind, document.get("body", b""))
+            body = decode(kind, document.get("body", b""))
         except codec.MalformedError as error:
             body = Unreadable(f"its body is {error}")
     return Message(queue, message_id, body, supervisor, *numbers)

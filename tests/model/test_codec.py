@@ -1,3 +1,6 @@
+import math
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 from hpod.model import codec
 from hpod.model.messages import KINDS, Reported
 from hpod.model.names import flatten, nest
+from hpod.model.trial import Attempt, Trial
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 TEXT = st.text(st.characters(exclude_categories=()))
@@ -20,6 +24,17 @@ VALUES = st.recursive(
 def test_any_metrics_come_back_as_they_were(metrics):
     report = Reported(1.5, 2, 3, metrics)
     assert repr(codec.decode(Reported, codec.pack(report))) == repr(report)
+    assert repr(codec.decode_trusted(Reported, codec.pack(report))) == repr(report)
+
+
+@pytest.mark.parametrize("value", [(1, [2, (3,)]), {(1, 2): range(3)}, Path("a"), -(2**70), "\udc80", b"x"])
+@pytest.mark.parametrize("seed", [1, 2**70])
+def test_a_trusted_trial_comes_back_as_it_was(value, seed):
+    attempt = Attempt(1, "s", "w", "h", ("0",), None, 1.0, 0)
+    trial = Trial(0, 0, {"x": value}, seed, attempts=[attempt], rungs={1: math.inf})
+    assert repr(codec.decode_trusted(Trial, codec.pack(trial))) == repr(trial)
+    with pytest.raises(codec.MalformedError):
+        codec.decode_trusted(Trial, codec.pack(trial)[:-1])
 
 
 @SEEDED
