@@ -1,11 +1,13 @@
 """Finds mongod, and installs it once where there is none.
 
 The installation runs as a process of its own, so that its memory goes back to the system. Each line that it
-prints is progress; if it fails, the last one says why.
+prints is JSON, with its `progress` or with the `failure` that ends it.
 """
 
 from __future__ import annotations
 
+import errno
+import json
 import os
 import platform
 import shutil
@@ -59,10 +61,14 @@ def _install_in_child(say: Callable[[str], None]) -> None:
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as child:
         try:
             for line in child.stdout or ():
-                if line.startswith("error: "):
-                    failure = line.removeprefix("error: ").strip()
+                try:
+                    news = json.loads(line)
+                except ValueError:  # a library has printed it
+                    news = {"progress": line.strip()}
+                if "failure" in news:
+                    failure = news["failure"]
                 else:
-                    say(line.strip())
+                    say(news["progress"])
         except BaseException:
             child.kill()
             raise
@@ -70,16 +76,20 @@ def _install_in_child(say: Callable[[str], None]) -> None:
         raise HpodError(failure)
 
 
+def _tell(**news: str) -> None:
+    print(json.dumps(news), flush=True)
+
+
 def _install() -> None:
     prefix = _prefix()
     downloads = prefix.with_name(prefix.name + ".downloads")
-    print(f"Installing MongoDB {SERIES} from conda-forge into {prefix}. This happens once.", flush=True)
+    _tell(progress=f"Installing MongoDB {SERIES} from conda-forge into {prefix}. This happens once.")
     with folder.locked(prefix.with_name(prefix.name + ".lock")):
         if _is_installed():
             return
         shutil.rmtree(prefix, ignore_errors=True)
         if shutil.disk_usage(prefix.parent).free < _NEEDED_BYTES:
-            raise OSError(f"No space left: it takes {format_size(_NEEDED_BYTES)}")
+            raise OSError(errno.ENOSPC, f"No space left: it takes {format_size(_NEEDED_BYTES)}")
         try:
             _download(prefix, downloads)
             (prefix / "bin" / "mongos").unlink(missing_ok=True)  # 150 MB that only sharding needs
@@ -88,7 +98,7 @@ def _install() -> None:
             (prefix / "complete").touch()
         finally:
             shutil.rmtree(downloads, ignore_errors=True)
-    print("MongoDB is installed.", flush=True)
+    _tell(progress="MongoDB is installed.")
 
 
 def _download(prefix: Path, downloads: Path) -> None:
@@ -104,13 +114,13 @@ def _download(prefix: Path, downloads: Path) -> None:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         size = format_size(sum(each.size or 0 for each in records))
-        print(f"Downloading {len(records)} packages, {size}.", flush=True)
+        _tell(progress=f"Downloading {len(records)} packages, {size}.")
         task = asyncio.ensure_future(
             rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
         )
         while not (await asyncio.wait([task], timeout=5))[0]:
             done = len(list(prefix.glob("conda-meta/*.json")))
-            print(f"{done} of {len(records)} packages are in place.", flush=True)
+            _tell(progress=f"{done} of {len(records)} packages are in place.")
         await task
 
     asyncio.run(solve_and_install())
@@ -121,7 +131,8 @@ def _explain(error: Exception) -> str:
 
     # A proxy's address may hold a password.
     text = re.sub(r"://[^/\s]*@", "://", " ".join(str(error).split()))[:400]
-    if "No space left" in text or "quota exceeded" in text:
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if is_full or "No space left" in text or "quota exceeded" in text:  # rattler's errors have only a text
         advice = "The disk is full. Free some space, set XDG_CACHE_HOME to a folder on another disk"
     elif isinstance(error, OSError):
         advice = "Set XDG_CACHE_HOME to a folder that you can write to"
@@ -139,5 +150,5 @@ if __name__ == "__main__":
     try:
         _install()
     except Exception as error:  # rattler's errors have no common root
-        print("error:", _explain(error), flush=True)
+        _tell(failure=_explain(error))
         sys.exit(1)

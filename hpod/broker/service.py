@@ -119,7 +119,7 @@ class Service:
 
         address = Address(uri=settings.mongo_uri)
         with Store.at(lambda: address, patience_s=2) as store:
-            admin.probe(store.connection)
+            admin.probe(store.connection, address)
             if admin.is_anonymous(store.connection):
                 self._warn(
                     f"The MongoDB at {address} asks for no credentials, so whoever can reach it can run code "

@@ -23,6 +23,8 @@ class BrokerError(HpodError):
 class BrokerAwayError(BrokerError):
     """The broker did not answer. Trying again may work, and a write may still have landed."""
 
+    cause = ""  # what the network or the server said, without advice
+
 
 class HpodWarning(UserWarning):
     """Something went ahead, though perhaps not as the user meant."""

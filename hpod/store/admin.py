@@ -78,13 +78,15 @@ def reload_certificate(connection: Connection) -> None:
     connection.write(lambda db: db.client.admin.command("rotateCertificates"))
 
 
-def probe(connection: Connection) -> None:
+def probe(connection: Connection, address: Address) -> None:
     """Try out what hpod relies on, since servers that imitate MongoDB lack parts of it."""
     try:
         build = connection.read(lambda db: db.command("buildInfo"))
     except BrokerAwayError as error:
-        cause = str(error).partition(" Is it running?")[0].replace("The broker", "The MongoDB", 1)
-        raise BrokerAwayError(f"{cause} Check --mongo-uri; `--mongo-uri none` lets hpod run one.") from None
+        raise BrokerAwayError(
+            f"The MongoDB at {address} does not answer ({error.cause or error}). Check --mongo-uri; "
+            "`--mongo-uri none` lets hpod run one."
+        ) from None
     if list(build["versionArray"][:2]) < _OLDEST_VERSION:
         raise HpodError(f"This is MongoDB {build['version']}, and hpod needs 5.0 or later.")
     for feature, attempt in (("capped collections", _try_capped), ("updates by its own clock", _try_clock)):

@@ -213,11 +213,14 @@ def _explain(error: errors.PyMongoError, address: Address | None) -> HpodError:
             return HpodError(f"MongoDB at {address} refused an operation: {text[:500]}")
     hung_up = "connection closed" in text or "Connection reset" in text
     plain = address is not None and not address.authority and not address.uri
-    return BrokerAwayError(
-        f"The broker at {address} does not answer ({text[:200]}). Is it running? Check with "
+    cause = text[:200]
+    away = BrokerAwayError(
+        f"The broker at {address} does not answer ({cause}). Is it running? Check with "
         "`hpod broker status` on its machine."
         + (" If it uses TLS now, ask for a new invite." if hung_up and plain else "")
     )
+    away.cause = cause
+    return away
 
 
 def is_passing(error: errors.OperationFailure) -> bool:

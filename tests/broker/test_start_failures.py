@@ -55,6 +55,13 @@ def test_an_installation_without_a_network_is_explained(own):
     assert "hunter2" not in message
 
 
+def test_a_mongodb_that_does_not_answer_is_named_with_the_cause(own):
+    with held_port() as port:
+        message = refusal(own.hpod("broker", "start", "--mongo-uri", f"mongodb://127.0.0.1:{port}", code=3))
+    assert "The MongoDB at" in message and "Connection refused" in message and "Check --mongo-uri" in message
+    assert "hpod broker status" not in message
+
+
 def test_a_taken_port_is_named(own):
     with held_port() as port:
         assert f"Port {port} is taken" in refusal(own.hpod("broker", "start", "--port", port, code=1))
