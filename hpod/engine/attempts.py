@@ -176,7 +176,7 @@ class Attempts:
             trial.best = checkpoint
         # A best state that the throttle held back may be older than the latest one.
         is_newest = trial.latest is None or checkpoint.progress.reports >= trial.latest.progress.reports
-        if is_newest and not checkpoint.progress.fold:
+        if is_newest and not (checkpoint.progress.fold or checkpoint.progress.is_of_late_state):
             if trial.latest is None or checkpoint.progress.reports > trial.latest.progress.reports:
                 trial.losses_in_a_row = 0
             trial.latest, trial.inherited = checkpoint, False

@@ -58,6 +58,16 @@ class Progress:
         copies: list[Any] = [each.copy() if isinstance(each, (dict, list)) else each for each in values]
         return Progress(*copies)
 
+    def for_late_state(self) -> Progress:
+        """To go with a state that was taken when the code had ended, and may have changed since its score."""
+        late = self.copy()
+        late.score_step = None
+        return late
+
+    @property
+    def is_of_late_state(self) -> bool:
+        return self.score_step is None and bool(self.scores)
+
     def add(self, step: int, metrics: Mapping[str, Any], scoring: Scoring, decisive: bool = False) -> bool:
         """Count one report. True if it is the one that the score now comes from.
 

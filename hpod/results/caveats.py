@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hpod.model.progress import finite
+from hpod.model.progress import Progress, finite
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.spec.settings import Settings
@@ -24,11 +24,7 @@ def of_weights(trial: Trial) -> str | None:
             f"The steps of trial {trial.number} began again, so its weights are those of one fold or phase."
         )
     if trial.best:
-        step = trial.best.progress.step
-        if step == progress.score_step:
-            return None
-        when = ", at the end of its run" if trial.state.ended and step == progress.step else ""
-        return f"The weights of trial {trial.number} were saved at step {step}{when}, but {score}."
+        return _of_checkpoint(trial, trial.best.progress, score)
     if trial.outputs is None or (progress.step == progress.score_step and not trial.cut_short):
         return None
     when = "when hpod ended it, in or after" if trial.cut_short else "at the end of its run, after"
@@ -37,6 +33,23 @@ def of_weights(trial: Trial) -> str | None:
         "So they may be a later step's. A program that saves into its checkpoint folder has the weights of "
         "the scoring step kept."
     )
+
+
+def _of_checkpoint(trial: Trial, saved: Progress, score: str) -> str | None:
+    progress = trial.progress
+    weights = f"The weights of trial {trial.number}"
+    if saved.step != progress.score_step:
+        when = ", at the end of its run" if trial.state.ended and saved.step == progress.step else ""
+        return f"{weights} were saved at step {saved.step}{when}, but {score}."
+    if saved.is_of_late_state:
+        return (
+            f"{weights} were saved when its code had ended, and {score}, its last. They are that step's "
+            "unless the code changed them after the report. With `max_steps` they are saved at the report."
+        )
+    # A step may be reported twice, or be trained again after a resume.
+    if not saved.at_score.items() <= progress.at_score.items():
+        return f"{weights} were saved at another report of step {saved.step} than the one that scored."
+    return None
 
 
 def _of_end(trial: Trial) -> str | None:

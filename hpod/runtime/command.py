@@ -196,7 +196,7 @@ class _Program:
             self._check_arguments(final=True)
         if session.ending:
             if self._printed and self._main_rank and self._terminated_at is None and code == 0:
-                self._main_rank.saver.finish(by_itself=True)
+                self._main_rank.saver.finish(self._main_rank.progress, by_itself=True)
                 if session.ending.outcome in RESUMABLE:
                     self._main_rank.saver.save_newest()
             return session.ending

@@ -81,6 +81,8 @@ def _give_back(lender: Channel[protocol.FromProgram, protocol.Loan], session: Se
                 session.finish()
             except HpodError as late:
                 error = late
+        if error and not session.ending:
+            session.abandon()
         failure = end_of(error) if error else None
         lender.send(
             protocol.GiveBack(

@@ -134,10 +134,15 @@ class MainRank(Session):
         """The training code has ended by itself."""
         with self._lock:
             self._release_held()
-            self.saver.finish(by_itself=True)
+            self.saver.finish(self.progress, by_itself=True)
             self._check_folds()
             if doubt := score_checks.lone_step(self.job, self.progress, self._steps_made):
                 self.warn(doubt)
+
+    def abandon(self) -> None:
+        if os.getpid() == self._pid and not self.job.patterns:
+            with self._lock, contextlib.suppress(Exception):  # what has ended it is the error to tell
+                self.saver.abandon()
 
     def conclude(self) -> AttemptEnd:
         self.expected.insist()
@@ -182,7 +187,7 @@ class MainRank(Session):
         if self._overtime:
             if self._overtime.trains_on(metrics, step, is_unusual):
                 self.saver.note_step(None, False, printed_at)
-                self.saver.finish(by_itself=False)
+                self.saver.finish(self.progress, by_itself=False)
                 self._check_folds()
                 self._leave(self.completion(cut_short=True))
             if self._overtime.holds_back(metrics, step):
@@ -214,7 +219,7 @@ class MainRank(Session):
     def _report_last(self, metrics: dict[str, Any]) -> None:
         """A report after which the code does nothing more."""
         scored, _, _ = self._record(metrics, None, is_last=True, printed_at=None)
-        self.saver.save(self.progress, best=scored, now=False)
+        self.saver.save(self.progress, best=scored, now=False, is_last=True)
 
     def _record(
         self, metrics: dict[str, Any], step: int | None, is_last: bool, printed_at: float | None
@@ -357,7 +362,8 @@ class MainRank(Session):
             due = rule and end is None and not self.over and self.saver.is_due()
             now = force or due or (end is not None and end.outcome in RESUMABLE)
             # A trial resumes in its first fold, so the state of a later one is nothing to resume from.
-            self.saver.save(self.progress, best=scored, now=now and not self.progress.fold)
+            now = now and not self.progress.fold
+            self.saver.save(self.progress, best=scored, now=now, is_last=end is not None or self.over)
         if end:
             self._leave(end)
         if rule:

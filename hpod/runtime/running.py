@@ -49,6 +49,8 @@ def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> Attempt
             end = end if end.fatal else session.ending or end
     finally:
         trial.set_current(None)
+    if end.outcome is not Outcome.COMPLETED and not session.ending:
+        session.abandon()
     if end.outcome in (Outcome.ERROR, Outcome.CRASHED):
         is_late = session.over and not session.loops and not end.fatal
         hint = workspace.hint(end.reason, job) or (_AFTER_MAX_STEPS if is_late else "")

@@ -57,6 +57,9 @@ class Session:
     def report_returned(self, value: Any) -> None:
         """The function's return value is its last report."""
 
+    def abandon(self) -> None:
+        """The training code has failed, or was interrupted."""
+
     def conclude(self) -> AttemptEnd:
         """The training code has returned."""
         return AttemptEnd(Outcome.COMPLETED)

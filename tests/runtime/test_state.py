@@ -7,7 +7,7 @@ import pytest
 
 import hpod
 from hpod.model.progress import Progress, Scoring
-from hpod.runtime.checkpoint import portable, state
+from hpod.runtime.checkpoint import memory_copy, portable, state
 from hpod.runtime.job import Folders, Job
 
 PLAIN = {
@@ -104,3 +104,34 @@ def test_an_inherited_optimiser_keeps_its_own_rate_and_the_schedules_place(tmp_p
     for each in child.values():
         each.step()
     assert group["lr"] == pytest.approx(0.1)
+
+
+@pytest.mark.slow
+def test_a_copy_in_memory_is_written_as_the_state_would_have_been(tmp_path):
+    import torch
+
+    model = torch.nn.Sequential(torch.nn.Linear(1024, 1024), torch.nn.Linear(1024, 1024))
+    model[1].weight = model[0].weight
+    odd = {
+        "half": torch.rand(3, 2, dtype=torch.bfloat16).t(),
+        "scalar": torch.tensor(1),
+        "array": numpy.arange(3),
+        "plain": PLAIN,
+    }
+    buffers = memory_copy.Buffers()
+    for _ in range(2):  # the second goes into the memory of the first
+        states = {"model": model.state_dict(), "odd": odd}
+        expected = {
+            name: portable.read(tmp_path / portable.write(states[name], tmp_path, name)) for name in states
+        }
+        copies = buffers.copy(states)
+        for each in (*states["model"].values(), odd["half"], odd["scalar"], odd["array"]):
+            each += 1
+        found = {
+            name: portable.read(tmp_path / portable.write(portable.unmapped(copy), tmp_path, name))
+            for name, copy in copies.items()
+        }
+        torch.testing.assert_close(found["model"], expected["model"], rtol=0, atol=0)
+        assert found["model"]["0.weight"].data_ptr() == found["model"]["1.weight"].data_ptr()
+        assert repr(found["odd"]) == repr(expected["odd"])
+    assert not memory_copy.survey({"sparse": torch.eye(2).to_sparse()}, set()).fits_memory

@@ -35,6 +35,9 @@ class Stamp(NamedTuple):
     inode: int
     checksum: int
 
+    def fits(self, status: os.stat_result) -> bool:
+        return (status.st_size, status.st_mtime_ns) == (self.size, self.modified_ns)
+
 
 Listing = dict[str, Stamp]
 

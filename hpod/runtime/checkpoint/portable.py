@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,16 @@ def read(path: Path, device: str = "cpu") -> Any:
     return _decode(torch.load(path, map_location=place, weights_only=True))
 
 
+def mapped(state: Any, name: str, change: Callable[[Any], Any]) -> Any:
+    """A copy that shares nothing changeable with the state, and has `change(x)` for each tensor and array."""
+    return _encode(state, name, sys.modules.get("torch"), change)
+
+
+def unmapped(copy: Any) -> Any:
+    """The state again, of what `mapped` has returned. That is used up."""
+    return _decode(copy)
+
+
 def _torch_types(torch: Any) -> tuple[type, ...]:
     return (torch.Tensor, torch.dtype, torch.device, torch.Size)
 
@@ -57,14 +67,18 @@ def _holds_torch(value: Any, torch: Any) -> bool:
     return False
 
 
-def _encode(value: Any, where: str, torch: Any) -> Any:
+def _encode(value: Any, where: str, torch: Any, change: Callable[[Any], Any] | None = None) -> Any:
     kind = type(value)
-    if kind in _LEAVES or (torch and isinstance(value, _torch_types(torch))):
+    if kind in _LEAVES:
         return value
+    if torch and isinstance(value, _torch_types(torch)):
+        return change(value) if change and isinstance(value, torch.Tensor) else value
     if isinstance(value, Mapping):
-        return _encode_mapping(value, where, torch)
+        return _encode_mapping(value, where, torch, change)
     if isinstance(value, (list, tuple, set, frozenset, collections.deque)):
-        items = [each if type(each) in _LEAVES else _encode(each, f"{where}[...]", torch) for each in value]
+        items = [
+            each if type(each) in _LEAVES else _encode(each, f"{where}[...]", torch, change) for each in value
+        ]
         if isinstance(value, list):
             return items
         if isinstance(value, collections.deque):
@@ -75,6 +89,8 @@ def _encode(value: Any, where: str, torch: Any) -> Any:
         if isinstance(value, numpy.generic):
             return _encode(value.item(), where, torch)
         if isinstance(value, numpy.ndarray) and not value.dtype.hasobject and value.dtype.names is None:
+            if change:
+                return change(value)
             return {
                 _TAG: "array",
                 "type": value.dtype.str,
@@ -87,8 +103,10 @@ def _encode(value: Any, where: str, torch: Any) -> Any:
     )
 
 
-def _encode_mapping(value: Mapping[Any, Any], where: str, torch: Any) -> Any:
-    encoded = {key: _encode(each, f"{where}[{key!r}]", torch) for key, each in value.items()}
+def _encode_mapping(
+    value: Mapping[Any, Any], where: str, torch: Any, change: Callable[[Any], Any] | None
+) -> Any:
+    encoded = {key: _encode(each, f"{where}[{key!r}]", torch, change) for key, each in value.items()}
     if _TAG in value or any(type(key) not in _LEAVES for key in value):
         return {_TAG: "dict", "items": [[_encode(key, where, torch), each] for key, each in encoded.items()]}
     if isinstance(value, collections.Counter):

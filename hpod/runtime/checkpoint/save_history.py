@@ -7,7 +7,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpod.model import archive
@@ -31,6 +31,9 @@ class FolderState:
     families: frozenset[str]  # of all that changed, other than records
     files: Listing
     copy: Path | None = None
+    #: The copy's files that are only hard links to the code's own, and change if it writes into those.
+    linked: set[str] = field(default_factory=set)
+    is_overdue: bool = False  # it was wanted, but there was no time for a true copy
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Choice:
     state: FolderState
     progress: Progress
     additions: tuple[Addition, ...] = ()
+
+    @property
+    def states(self) -> list[FolderState]:
+        return [self.state, *(each.state for each in self.additions)]
 
     def link_into(self, target: Path) -> None:
         assert self.state.copy is not None
@@ -79,6 +86,7 @@ class SaveHistory:
         self._main: str | None = None  # the family that is saved most often
         self._order = (True, False)  # whether it saves before it reports, and whether that is clear
         self._is_over = False
+        self._missed: set[int] = set()  # the steps whose saves were overwritten before there was time to copy
 
     @property
     def saves_after_reports(self) -> bool:
@@ -101,6 +109,7 @@ class SaveHistory:
         self._result = progress.copy()
 
     def add(self, state: FolderState) -> None:
+        self._missed.update(self._owner(each) for each in self.kept if each.is_overdue and not each.copy)
         self.kept.append(state)
         # Side files must not use up the evidence before the first model is saved.
         self._evidence = [each for each in self._evidence if each.likeness >= state.likeness]
@@ -144,6 +153,9 @@ class SaveHistory:
         return not any(
             each.copy and index >= self._best for index, each in self._by_step(self._order[0]).items()
         )
+
+    def has_lost_best(self) -> bool:
+        return self._best in self._missed and self._best not in self._choices()
 
     def awaits_save(self) -> bool:
         """Whether some of the last step's save may be yet to come."""
@@ -242,6 +254,13 @@ class SaveHistory:
             self._order = self.timeline.saves_first(spans, self._is_over)
         self._prune()
 
+    def _around_best(self, indexes: list[int]) -> list[int]:
+        if self._best is None:
+            return []
+        earlier = max((index for index in indexes if index <= self._best), default=None)
+        later = min((index for index in indexes if index >= self._best), default=None)
+        return [index for index in (earlier, later) if index is not None]
+
     def _prune(self) -> None:
         """Let go of what cannot be needed in either order."""
         needed = {*self.kept[-1:], *[each for each in self.kept if each.copy][-2:]}
@@ -251,11 +270,11 @@ class SaveHistory:
         for saves_first in (True, False):
             owners = self._by_step(saves_first)
             needed.update(owners[index] for index in (self._last - 1, self._last) if index in owners)
-            if self._best is not None:
-                copied = [index for index, each in owners.items() if each.copy]
-                earlier = max((index for index in copied if index <= self._best), default=None)
-                later = min((index for index in copied if index >= self._best), default=None)
-                needed.update(owners[index] for index in (earlier, later) if index is not None)
+            copied = [index for index, each in owners.items() if each.copy]
+            lasting = [index for index in copied if not owners[index].linked]
+            needed.update(
+                owners[index] for index in (*self._around_best(copied), *self._around_best(lasting))
+            )
             indexes.update(owners)
             steps = {index for index, each in owners.items() if each in needed}
             # A step's last state counts only by virtue of the model that was saved in an earlier one.
@@ -266,7 +285,9 @@ class SaveHistory:
                     shutil.rmtree(each.copy, ignore_errors=True)
                 each.copy = None
                 each.files = {}
+                each.linked = set()
         self.kept = [each for each in self.kept if each in needed or each in grounds]
+        self._missed = {index for index in self._missed if index == self._best or index in indexes}
         self._progress = {index: each for index, each in self._progress.items() if index in indexes}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -10,13 +11,16 @@ from pathlib import Path
 from hpod.model.progress import Progress
 from hpod.runtime import protocol
 from hpod.runtime.channel import TrialChannel
-from hpod.runtime.checkpoint.save_history import Choice, SaveHistory
+from hpod.runtime.checkpoint.allowance import Allowances
+from hpod.runtime.checkpoint.folder_saver import FolderSaver
+from hpod.runtime.checkpoint.save_history import SaveHistory
 from hpod.runtime.checkpoint.save_order import Timeline
 from hpod.runtime.checkpoint.state import State
+from hpod.runtime.checkpoint.tracked_saver import TrackedSaver
 from hpod.runtime.checkpoint.watched_folder import CheckpointFolder
 from hpod.runtime.job import Folders, Job
 
-_SAVING_SHARE = 0.05
+_PERIODIC_SHARE = 0.02  # it counts against the allowance, and leaves some of that to the best state
 _LATE_FILES = (
     "The files in trial.checkpoint_dir are written after the report, so each checkpoint has those of the "
     "step before its tracked objects. Write them before calling report."
@@ -25,6 +29,13 @@ _ORDER_IN_DOUBT = (
     "hpod cannot tell whether the code saves before or after it gives a step's objective, so a checkpoint "
     "may be one step off. Save right before, or right after, the objective is printed or reported."
 )
+_BEST_LOST = (
+    "Keeping the state of every new best would take over 5% of a trial's time, so a checkpoint may be from "
+    "another step than its score. `hpod best` says when it is. For the exact one, report less often"
+    "{or_else}, or set `checkpoint.every: 0` to save at every step whatever that costs."
+)
+_TRACKED_BEST_LOST = _BEST_LOST.format(or_else="")
+_FOLDER_BEST_LOST = _BEST_LOST.format(or_else=", or write each save to a new file and rename it into place")
 
 
 class Saver:
@@ -37,25 +48,32 @@ class Saver:
         self._warn = warn
         self.folder: CheckpointFolder | None = None
         self._timeline = Timeline(printed=bool(job.patterns))
-        self._sent_best: Choice | None = None
-        self._sent_latest: Choice | None = None
+        self._allowances = Allowances()
+        self._folder_saver: FolderSaver | None = None
         self._saved_at = time.monotonic()
         self._save_took_s = 0.0
         self._saves = 0
+
+    @functools.cached_property
+    def _tracked(self) -> TrackedSaver:
+        return TrackedSaver(self._job, self._state, self._allowances.copying, self._deliver)
 
     def watch_folder(self, progress: Progress) -> None:
         """The code has asked for its checkpoint folder, perhaps only after some steps."""
         if self.folder is None:
             history = SaveHistory(self._timeline, progress)
             self.folder = CheckpointFolder(Folders(self._job.folder), self._state, history)
+            self._folder_saver = FolderSaver(self._job, self.folder, self._allowances, self._deliver)
 
     def is_due(self) -> bool:
         every_s = self._job.every_s
-        interval_s = max(every_s, self._save_took_s / _SAVING_SHARE if every_s else 0)
+        interval_s = max(every_s, self._save_took_s / _PERIODIC_SHARE if every_s else 0)
         return time.monotonic() - self._saved_at >= interval_s
 
     def note_step(self, progress: Progress | None, scored: bool, printed_at: float | None) -> None:
         """`progress` is None for a step that does not count."""
+        if progress and self._state.has_objects:
+            self._tracked.note_step(scored)
         if folder := self.folder:
             if printed_at is None:
                 folder.look()
@@ -70,19 +88,25 @@ class Saver:
         if folder := self.folder:
             folder.history.note_result(progress)
 
-    def save(self, progress: Progress, best: bool, now: bool) -> None:
-        """A best state that is not due yet is copied all the same, and the supervisor holds it back."""
+    def save(self, progress: Progress, best: bool, now: bool, is_last: bool) -> None:
+        """`now`: for a resume. `is_last`: no step follows, so the best state cannot wait."""
         start = time.monotonic()
-        best = best and self._job.keeps_best
-        if not self._state.has_objects:
-            now = self._offer_folder(now, is_settled=not self._job.patterns)
-        elif best or now:
-            target = self._new_folder()
-            self._state.save(target)
-            self._channel.send(protocol.StateSaved(target.name, progress, best, now))
+        if self._state.has_objects:
+            self._tracked.save(progress, best and self._job.keeps_best, now, is_last)
+            if is_last and self._tracked.has_lost_best:
+                self._warn(_TRACKED_BEST_LOST)
+        else:
+            now = self._offer_folder(now, is_settled=not self._job.patterns, is_urgent=is_last)
         if now:
             self._saved_at = time.monotonic()
             self._save_took_s = self._saved_at - start
+
+    def abandon(self) -> None:
+        """The code has failed in the middle of a step. What was set aside as its best is still good."""
+        if self._state.has_objects:
+            self._tracked.write_copy()
+        elif self._folder_saver:
+            self._folder_saver.offer(now=False, is_settled=False, is_urgent=True)
 
     def poll(self) -> None:
         if (folder := self.folder) and folder.poll():
@@ -93,39 +117,36 @@ class Saver:
         if folder := self.folder:
             self._offer_folder(now=True, is_settled=not folder.is_changing)
 
-    def finish(self, by_itself: bool) -> None:
+    def finish(self, progress: Progress, by_itself: bool) -> None:
         """The training code has ended."""
-        if (folder := self.folder) and not self._state.has_objects:
+        if self._state.has_objects:
+            self._tracked.finish(progress)
+            if self._tracked.has_lost_best:
+                self._warn(_TRACKED_BEST_LOST)
+        elif folder := self.folder:
             if by_itself:
                 folder.close()
             if by_itself and folder.history.wants_copy() and self._job.keeps_best:
-                folder.copy()
+                folder.copy(by_links=not self._job.patterns)
             self._offer_folder(now=False, is_settled=True)
             if by_itself and folder.history.is_in_doubt():
                 self._warn(_ORDER_IN_DOUBT)
 
-    def _offer_folder(self, now: bool, is_settled: bool) -> bool:
+    def _offer_folder(self, now: bool, is_settled: bool, is_urgent: bool = True) -> bool:
         """True if a checkpoint to resume from was sent."""
-        if (folder := self.folder) is None:
+        if self.folder is None or self._folder_saver is None:
             return False
-        if not self._job.patterns and (now or (self._job.keeps_best and folder.history.wants_copy())):
-            folder.copy()
-        best = folder.history.best() if self._job.keeps_best else None
-        latest = folder.history.latest(is_settled) if now else None
-        if latest == self._sent_latest:
-            latest = None
-        if best and best not in (self._sent_best, latest):
-            self._send(best, best=True, now=False)
-        if latest:
-            self._send(latest, best=latest == best, now=True)
-        self._sent_best = best or self._sent_best
-        self._sent_latest = latest or self._sent_latest
-        return latest is not None
+        if not self._job.patterns:
+            self._folder_saver.copy(now, is_urgent)
+        was_sent = self._folder_saver.offer(now, is_settled, is_urgent)
+        if is_urgent and self.folder.history.has_lost_best():
+            self._warn(_FOLDER_BEST_LOST)
+        return was_sent
 
-    def _send(self, choice: Choice, best: bool, now: bool) -> None:
+    def _deliver(self, fill: Callable[[Path], object], progress: Progress, best: bool, now: bool) -> None:
         target = self._new_folder()
-        choice.link_into(target)
-        self._channel.send(protocol.StateSaved(target.name, choice.progress, best, now))
+        fill(target)
+        self._channel.send(protocol.StateSaved(target.name, progress, best, now))
 
     def _new_folder(self) -> Path:
         self._saves += 1

@@ -6,7 +6,8 @@ import contextlib
 import json
 import pickle
 import shutil
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,15 @@ def holds_objects(folders: Folders) -> bool:
     return bool(_tracked_files(folders.tracked))
 
 
+@dataclass(frozen=True)
+class Contents:
+    """hpod's part of a checkpoint. The states may share their memory with the objects."""
+
+    objects: dict[str, Any]
+    random: dict[str, Any]
+    idle: list[str]
+
+
 class State:
     def __init__(self, job: Job, warn: Callable[[str], None]) -> None:
         self._job = job
@@ -73,6 +83,10 @@ class State:
     @property
     def has_objects(self) -> bool:
         return bool(self._objects)
+
+    @property
+    def dicts(self) -> set[str]:
+        return {name for name, (value, _) in self._objects.items() if isinstance(value, dict)}
 
     def folder(self) -> Path:
         self._folders.checkpoint.mkdir(parents=True, exist_ok=True)
@@ -130,43 +144,61 @@ class State:
         first = self._first_random
         return [name for name in first if pickle.dumps(first[name]) == pickle.dumps(states.get(name))]
 
-    def save(self, target: Path, copy_file: Callable[[Path, Path], object] = shutil.copy2) -> None:
-        try:
-            self._write(target, copy_file)
-        except FileNotFoundError:  # the program has moved a file meanwhile
-            shutil.rmtree(target, ignore_errors=True)
-            raise
-        except (OSError, RuntimeError) as error:
-            shutil.rmtree(target, ignore_errors=True)
-            # torch wraps a failed write in a RuntimeError.
-            cause = next((each for each in (error, error.__context__) if isinstance(each, OSError)), None)
-            if cause is None:
-                raise
-            raise HpodError(
-                f"A checkpoint cannot be written to {target.parent}: {cause.strerror or cause}. The previous "
-                "one is kept. Free some space, or set HPOD_SCRATCH on the worker to a larger disk."
-            ) from None
+    def object_states(self) -> dict[str, Any]:
+        return {name: adapter.save(value) for name, (value, adapter) in self._objects.items()}
 
-    def _write(self, target: Path, copy_file: Callable[[Path, Path], object]) -> None:
+    def contents(self) -> Contents:
+        random = randomness.capture()
+        return Contents(self.object_states(), random, self._idle_generators(random))
+
+    def save(
+        self,
+        target: Path,
+        copy_file: Callable[[Path, Path], object] | None = shutil.copy2,
+        contents: Contents | None = None,
+    ) -> None:
+        """By default the present `contents`. Without `copy_file` the code's own files are left out."""
+        with explaining_failure(target):
+            self._write(target, copy_file, contents or self.contents())
+
+    def _write(
+        self, target: Path, copy_file: Callable[[Path, Path], object] | None, contents: Contents
+    ) -> None:
         (target / _OWN).mkdir(parents=True)
-        states = randomness.capture()
-        portable.write(states, target / _OWN, "random")
-        files = {
-            name: portable.write(adapter.save(value), target, name)
-            for name, (value, adapter) in self._objects.items()
-        }
+        portable.write(contents.random, target / _OWN, "random")
+        files = {name: portable.write(state, target, name) for name, state in contents.objects.items()}
         manifest = {
             "format": FORMAT_VERSION,
             "tracked": files,
             "began": self._mark or "steps",
-            "idle": self._idle_generators(states),
+            "idle": contents.idle,
         }
         (target / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-        if self.uses_folder:
+        if self.uses_folder and copy_file:
             for name in [*files.values(), _OWN]:
                 if (self._folders.checkpoint / name).exists():
                     raise InputError(f"{name} in trial.checkpoint_dir has a name that hpod needs. Rename it.")
             archive.copy_folder(self._folders.checkpoint, target, copy_file)
+
+
+@contextlib.contextmanager
+def explaining_failure(target: Path) -> Iterator[None]:
+    """Around the writing of a folder, of which nothing is left if that fails."""
+    try:
+        yield
+    except FileNotFoundError:  # the program has moved a file meanwhile
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+    except (OSError, RuntimeError) as error:
+        shutil.rmtree(target, ignore_errors=True)
+        # torch wraps a failed write in a RuntimeError.
+        cause = next((each for each in (error, error.__context__) if isinstance(each, OSError)), None)
+        if cause is None:
+            raise
+        raise HpodError(
+            f"A checkpoint cannot be written to {target.parent}: {cause.strerror or cause}. The previous "
+            "one is kept. Free some space, or set HPOD_SCRATCH on the worker to a larger disk."
+        ) from None
 
 
 def _restore_random(saved: dict[str, Any], idle: Collection[str]) -> None:

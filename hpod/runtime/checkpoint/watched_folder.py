@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import shutil
@@ -9,15 +10,18 @@ import threading
 import time
 from pathlib import Path
 
+from hpod.model import archive
 from hpod.runtime.checkpoint import listing
 from hpod.runtime.checkpoint.listing import Listing
 from hpod.runtime.checkpoint.save_history import FolderState, SaveHistory, link_or_copy
 from hpod.runtime.checkpoint.save_order import Span
-from hpod.runtime.checkpoint.state import State, restored_listing
+from hpod.runtime.checkpoint.state import State, explaining_failure, restored_listing
 from hpod.runtime.job import Folders
 
 _NEVER = 1 << 62
 _TICK_S = 0.02
+_LINKED_BYTES = 8 << 20  # a smaller file is soon copied
+_CLOCK_TICK_NS = 10**9  # far more than any that keeps fractions of a second
 _STALLED_S = 10.0  # a file that is open and unchanged for so long is not being saved
 
 
@@ -41,6 +45,7 @@ class CheckpointFolder:
     def look(self) -> None:
         """At a report, while the code that made it waits."""
         self._await_threads()
+        self._drop_overwritten()
         self._seen = listing.take(self._folders.checkpoint, self._seen)
         self._note_version(time.time())
 
@@ -61,23 +66,59 @@ class CheckpointFolder:
             return False
         return self._note_version(now) and self.copy()
 
-    def copy(self) -> bool:
-        """Copy the newest version, unless that is done. False if the program has changed it meanwhile."""
-        version = self.history.kept[-1] if self.history.kept else None
-        if version is None or version.copy:
+    @property
+    def uncopied(self) -> FolderState | None:
+        """The newest version, if it has no copy."""
+        kept = self.history.kept
+        return kept[-1] if kept and not kept[-1].copy else None
+
+    def copy(self, by_links: bool = False) -> bool:
+        """Copy the newest version, unless that is done. False if the program has changed it meanwhile.
+
+        A copy `by_links` takes no time for large files. It lasts until the code writes into one of them, as
+        code that renames its saves into place, or numbers them, never does.
+        """
+        if (version := self.uncopied) is None:
             return False
-        self._copies += 1
-        target = self._folders.root / f"copy-{os.getpid()}-{self._copies}"
+        target = self._new_copy()
+        version.linked = self._linkable(version) if by_links else set()
         try:
-            self._state.save(target, self._copy_file)
+            for name in version.linked:
+                self._backdate(version, name)
+            self._state.save(target, functools.partial(self._copy_file, version, target))
         except FileNotFoundError:
             return False
         self._seen = listing.take(self._folders.checkpoint, self._seen)
-        if self._timeline.printed and self._changed(version.files):
+        is_stale = version.is_overdue and not self._still_holds(version)
+        if is_stale or (self._timeline.printed and self._changed(version.files)):
             shutil.rmtree(target, ignore_errors=True)
             return False
         version.copy = target
         return True
+
+    def detach(self, version: FolderState) -> None:
+        """Give a copy files of its own in place of its links. It is dropped if those have changed."""
+        if version.copy is None or not version.linked:
+            return
+        linked = version.copy
+        target = self._new_copy()
+
+        def copy_file(source: Path, to: Path) -> None:
+            name = os.path.relpath(to, target)
+            if name not in version.linked:
+                link_or_copy(source, to)
+            elif not self._link_from_earlier(version, name, to):
+                shutil.copy2(source, to)
+
+        with explaining_failure(target):
+            archive.copy_folder(linked, target, copy_file)
+        is_whole = self._links_hold(version)
+        shutil.rmtree(linked if is_whole else target, ignore_errors=True)
+        if is_whole:
+            version.copy = target
+            version.linked = set()
+        else:
+            self._drop_overwritten()
 
     def close(self) -> None:
         """The code has ended by itself, so nothing in the folder is half written."""
@@ -133,13 +174,69 @@ class CheckpointFolder:
         self._changing_since = None
         return True
 
-    def _copy_file(self, source: Path, target: Path) -> None:
+    def _new_copy(self) -> Path:
+        self._copies += 1
+        return self._folders.root / f"copy-{os.getpid()}-{self._copies}"
+
+    def _still_holds(self, version: FolderState) -> bool:
+        gone = version.files.keys() - self._seen.keys()
+        return all(map(listing.is_record, gone)) and not self._changed(version.files)
+
+    def _linkable(self, version: FolderState) -> set[str]:
+        """The files whose time would show if they were written again. Some disks keep whole seconds."""
+        large = {
+            name
+            for name, stamp in version.files.items()
+            if stamp.size > _LINKED_BYTES and stamp.modified_ns % 10**9 and not listing.is_record(name)
+        }
+        # One that stays open may be mapped into memory, and then its time does not show every change.
+        return large and large - listing.being_written(self._folders.checkpoint, by_children=False)
+
+    def _backdate(self, version: FolderState, name: str) -> None:
+        """By a microsecond, so that a write within the same tick of the files' clock shows too."""
+        stamp = version.files[name]
+        if time.time_ns() - stamp.modified_ns > _CLOCK_TICK_NS:
+            return
+        if any(each.files.get(name) == stamp for each in self.history.kept if each is not version):
+            return  # an earlier copy goes by this time
+        path = self._folders.checkpoint / name
+        if stamp.fits(status := path.lstat()):
+            os.utime(path, ns=(status.st_atime_ns, stamp.modified_ns - 1000))
+            version.files[name] = stamp._replace(modified_ns=path.lstat().st_mtime_ns)
+
+    def _links_hold(self, version: FolderState) -> bool:
+        assert version.copy is not None
+        try:
+            return all(version.files[name].fits(os.lstat(version.copy / name)) for name in version.linked)
+        except FileNotFoundError:  # it was gone by the time of the copy
+            return False
+
+    def _drop_overwritten(self) -> None:
+        for each in self.history.kept:
+            if each.copy and not self._links_hold(each):
+                shutil.rmtree(each.copy, ignore_errors=True)
+                each.copy = None
+                each.is_overdue = True
+
+    def _copy_file(self, version: FolderState, copy: Path, source: Path, target: Path) -> None:
+        name = os.path.relpath(target, copy)
+        if not source.is_symlink() and self._link_from_earlier(version, name, target):
+            version.linked.discard(name)
+        elif name in version.linked:
+            link_or_copy(source, target)
+        else:
+            shutil.copy2(source, target)
+
+    def _link_from_earlier(self, version: FolderState, name: str, target: Path) -> bool:
         """A file that an earlier copy has is linked, so a folder that grows is not copied again and again."""
-        name = os.path.relpath(source, self._folders.checkpoint)
-        stamp = self.history.kept[-1].files.get(name)
-        for each in (
-            self.history.kept if stamp and not listing.is_record(name) and not source.is_symlink() else ()
-        ):
-            if each.copy and each.files.get(name) == stamp and (each.copy / name).is_file():
-                return link_or_copy(each.copy / name, target)
-        shutil.copy2(source, target)
+        stamp = version.files.get(name)
+        for each in self.history.kept if stamp and not listing.is_record(name) else ():
+            if (
+                each.copy
+                and name not in each.linked
+                and each.files.get(name) == stamp
+                and (each.copy / name).is_file()
+            ):
+                link_or_copy(each.copy / name, target)
+                return True
+        return False
