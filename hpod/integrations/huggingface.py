@@ -91,13 +91,15 @@ class HpodCallback(_Callback):  # type: ignore[misc]
         if _has_ranks():
             sys.modules["torch"].distributed.barrier()  # each rank writes a part of the folder
         if state.is_world_process_zero:
-            written, kept = Path(args.output_dir, f"checkpoint-{state.global_step}"), trainers.saved(_FOLDER)
+            written = Path(args.output_dir, f"checkpoint-{state.global_step}")
+            kept = trainers.saved(_FOLDER)
             shutil.rmtree(kept, ignore_errors=True)
             if self._forced and not args.load_best_model_at_end:
                 shutil.move(written, kept)
             else:
                 shutil.copytree(written, kept)
-        metrics, self._logged = self._logged, {}
+        metrics = self._logged
+        self._logged = {}
         self._evaluated = self._trained = self._forced = False
         report(metrics)
         self._over = _is_over_on_rank_zero()
@@ -138,7 +140,8 @@ def _keep_output_apart(args: Any) -> None:
 
 def _put_back_own_settings(args: Any, optimizer: Any, schedule: Any) -> None:
     """The Trainer has loaded another trial's; the optimizer's defaults still hold this one's."""
-    groups, own = optimizer.param_groups, optimizer.defaults
+    groups = optimizer.param_groups
+    own = optimizer.defaults
     parents_rate = groups[0].get("initial_lr", groups[0]["lr"])
     factor = own["lr"] / parents_rate if parents_rate else 1.0
     for index, group in enumerate(groups):

@@ -146,7 +146,8 @@ class _Last(_Checkpoint):  # type: ignore[misc]
     """
 
     def __init__(self, after_validation: Callable[[Any], None], after_epoch: Callable[[Any], None]) -> None:
-        self._after_validation, self._after_epoch = after_validation, after_epoch
+        self._after_validation = after_validation
+        self._after_epoch = after_epoch
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         self._after_validation(trainer)

@@ -36,7 +36,8 @@ class WandbCallback(Callback):
         self._options = options
 
     def setup(self, *_: Any, **info: Any) -> None:
-        self._experiment, self._experiment_id = info["experiment"], info["experiment_id"]
+        self._experiment = info["experiment"]
+        self._experiment_id = info["experiment_id"]
         # Not a trial's own folder, which does not outlast a driver with what W&B has yet to write to it.
         self._folder = Path(platformdirs.user_cache_dir("hpod"), "wandb", self._experiment_id)
         self._offline = self._options.get("mode", os.environ.get("WANDB_MODE")) in ("offline", "dryrun")

@@ -30,7 +30,8 @@ class WebhookCallback(Callback):
             raise InputError(f"a webhook's url starts with http://, https:// or ${{NAME}}, got {url!r}.")
         if not isinstance(headers, Mapping | None):
             raise InputError(f"a webhook's headers are a mapping of names to text, got {headers!r}.")
-        self._url, self._headers = url, dict(headers or {})
+        self._url = url
+        self._headers = dict(headers or {})
         self._experiment = ""
 
     def setup(self, *_: Any, **info: Any) -> None:
@@ -38,7 +39,8 @@ class WebhookCallback(Callback):
         self._request(b"")  # a missing variable is reported now, and not only at the end
 
     def on_experiment_end(self, trials: Trials, **info: Any) -> None:
-        best, state = info["best"], str(info["state"])
+        best = info["best"]
+        state = str(info["state"])
         text = f"{self._experiment} {state}: {info['reason']}."
         body = {
             "text": text + (f" The best is trial {best.number}, with {best.score:.6g}." if best else ""),

@@ -28,7 +28,8 @@ class _StartedSearch(BaseException):
 
 def load(job: Job) -> Any:
     assert job.run is not None
-    root, module = job.imported, job.run.rpartition(":")[0]
+    root = job.imported
+    module = job.run.rpartition(":")[0]
     folders = [root]
     if module.endswith(".py"):  # as when it is run as a script, its neighbours can be imported
         folders.append(os.path.dirname(os.path.join(root, module)))

@@ -24,7 +24,7 @@ class Job:
     run: str | None = None
     command: tuple[str, ...] | None = None
     resume: tuple[str, ...] = ()  # added to the command when there is a checkpoint
-    booleans: Any = None  # how the command is given true and false
+    booleans: str | dict[str, str] | None = None  # how the command is given true and false
     patterns: dict[str, str] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)
     number: int = 0

@@ -74,7 +74,8 @@ class _Keeper:
             if pid == 0:
                 return
             if pid in self._ranks:
-                rank, code = self._ranks.pop(pid), os.waitstatus_to_exitcode(status)
+                rank = self._ranks.pop(pid)
+                code = os.waitstatus_to_exitcode(status)
                 if not self._ranks:
                     descendants.end_children()
                 cpu_seconds = usage.ru_utime + usage.ru_stime

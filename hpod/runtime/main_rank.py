@@ -263,7 +263,8 @@ class MainRank(Session):
 
     def _check_start(self, step: int | None) -> None:
         """At an attempt's first step, see whether the code has carried on from its checkpoint."""
-        reads, self.reads = self.reads, None
+        reads = self.reads
+        self.reads = None
         if reads is None:
             return
         if read_watch.was_read(reads) and (step is None or step >= self._scored_step):
@@ -329,7 +330,8 @@ class MainRank(Session):
             self.expected.insist()
 
     def _at_rung(self, step: int) -> bool:
-        heard, rungs = self._heard, self.job.rungs
+        heard = self._heard
+        rungs = self.job.rungs
         self._heard = max(heard, step)
         if rungs is None:
             return step > heard

@@ -41,7 +41,8 @@ def written(code: str, work: str, prefix: str = "") -> Iterator[tuple[str, os.Di
 def _is_copy(entry: os.DirEntry[str], original: str) -> bool:
     """The snapshot's files are copied with their times."""
     try:
-        before, now = os.stat(original), entry.stat()
+        before = os.stat(original)
+        now = entry.stat()
     except OSError:
         return False
     return (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)

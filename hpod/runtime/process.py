@@ -51,7 +51,8 @@ def main(channel: TrialChannel, warm: bool) -> NoReturn:
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     if warm:
         warm_up()
-    pid, reused = os.getpid(), workspace.Reused()
+    pid = os.getpid()
+    reused = workspace.Reused()
     with contextlib.suppress(EOFError, ConnectionError):
         # Until it has a job it dies of SIGTERM, which would otherwise be held against that job.
         job = _next_job(channel, reused)

@@ -89,7 +89,8 @@ def _reset(passed: Passed, action: Action, parse: Parse) -> Reading | None:
 
 
 def _given(passed: Passed, action: Action, texts: list[str]) -> Reading:
-    value, got = passed.value, action.value
+    value = passed.value
+    got = action.value
     if action.is_switch and isinstance(value, bool):
         if _same_name(action.dest, passed.name) and isinstance(got, bool) and got != value:
             return _differs(passed, action, _switch_advice(passed.name, [action]))

@@ -62,7 +62,8 @@ def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> Attempt
 
 
 def call(session: Session, signals: Signals | None) -> AttemptEnd:
-    job, handle = session.job, trial.Trial(session)
+    job = session.job
+    handle = trial.Trial(session)
     trial.set_current(handle)
     if isinstance(session, MainRank) and job.progress.reports:
         session.reads = read_watch.watch(Folders(job.folder))

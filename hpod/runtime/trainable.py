@@ -51,7 +51,8 @@ def run(kind: type, trial: Trial, session: Session) -> None:
             "class's own file. Add `resources: {distributed: true}` to the experiment."
         )
     trainable = kind()
-    trainable.trial, trainable.config = trial, session.job.config
+    trainable.trial = trial
+    trainable.config = session.job.config
     trainable.setup(session.job.config)
     if kind.state_dict is not Trainable.state_dict:
         # Its optimisers hide inside its state, and a trial that inherits that must keep their settings.
@@ -69,6 +70,7 @@ def run(kind: type, trial: Trial, session: Session) -> None:
         if session.ending is None or session.ending.outcome not in (Outcome.COMPLETED, Outcome.STOPPED):
             raise
     if trial.rank == 0 and kind.export is not Trainable.export:
-        ending, session.ending = session.ending, None  # an error in export must fail the attempt
+        ending = session.ending
+        session.ending = None  # an error in export must fail the attempt
         trainable.export(*[trial.dir][: len(inspect.signature(trainable.export).parameters)])
         session.ending = ending

@@ -13,7 +13,11 @@ from hpod.runtime.checkpoint import listing
 from hpod.runtime.checkpoint.state import holds_objects, restored_listing
 from hpod.runtime.job import Folders
 
-_READ, _MODIFIED, _CLOSED_UNWRITTEN, _OPENED, _OVERFLOW = 0x1, 0x2, 0x10, 0x20, 0x4000
+_READ = 0x1
+_MODIFIED = 0x2
+_CLOSED_UNWRITTEN = 0x10
+_OPENED = 0x20
+_OVERFLOW = 0x4000
 _TRUNCATING_S = 0.5  # a file that is opened for writing is modified only a moment later
 _EVENT = struct.Struct("iIII")
 

@@ -100,7 +100,8 @@ class State:
             if not name.isidentifier():
                 raise InputError(f"trial.track: {name!r} names a file, so use only letters, digits and _.")
             adapter = adapters.adapter_for(name, value)
-            again, self._objects[name] = name in self._objects, (value, adapter)
+            again = name in self._objects
+            self._objects[name] = (value, adapter)
             if again or not saved:
                 continue
             if name not in saved:

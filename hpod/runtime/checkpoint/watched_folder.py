@@ -152,7 +152,8 @@ class CheckpointFolder:
             if time.monotonic() > deadline:
                 self._open_since |= dict.fromkeys(names, _NEVER)
             time.sleep(_TICK_S)
-            before, self._seen = self._seen, listing.take(self._folders.checkpoint, self._seen)
+            before = self._seen
+            self._seen = listing.take(self._folders.checkpoint, self._seen)
             if before != self._seen:
                 deadline = time.monotonic() + _STALLED_S
 
