@@ -151,4 +151,4 @@ def _put_back_own_settings(args: Any, optimizer: Any, schedule: Any) -> None:
             group["weight_decay"] = args.weight_decay
     if hasattr(schedule, "base_lrs"):
         schedule.base_lrs = [rate * factor for rate in schedule.base_lrs]
-        schedule._last_lr = [group["lr"] for group in groups]
+        schedule._last_lr = [group["lr"] for group in groups]  # get_last_lr has no setter

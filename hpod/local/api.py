@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Sequence
@@ -52,7 +53,9 @@ def _refuse_recursion() -> None:
     if entry := sys.modules.get("hpod.runtime.entry"):
         entry.refuse_search_at_import()
     processes = sys.modules.get("multiprocessing")
-    caller = sys._getframe(2)
+    here = inspect.currentframe()
+    assert here and here.f_back and here.f_back.f_back
+    caller = here.f_back.f_back
     is_import = caller.f_code.co_name == "<module>" and caller.f_globals.get("__name__") != "__main__"
     if processes and is_import and processes.current_process().name != "MainProcess":
         raise InputError(

@@ -27,6 +27,7 @@ _PRELOADS = {
     ),
     "pandas": ("pandas",),
     "sklearn": ("sklearn", "sklearn.datasets", "sklearn.metrics", "sklearn.model_selection"),
+    # The first optimiser imports torch._dynamo, which is slow. No public module does just that.
     "torch": ("torch", "numpy.random", "torch._dynamo"),
 }
 
@@ -40,6 +41,7 @@ def serve(channel: Channel[protocol.Ready, protocol.NewKeeper], libraries: list[
             with contextlib.suppress(Exception):  # a trial that needs it will meet the same error
                 importlib.import_module(module)
     # These are the server's to clean up. Each trial would spend longer on torch's than on its own start.
+    # weakref has no public list of them.
     for finalizer in list(getattr(weakref.finalize, "_registry", ())):
         finalizer.atexit = False
     process.warm_up()

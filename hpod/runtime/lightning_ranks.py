@@ -52,6 +52,7 @@ class _Ranks:
         self._undo.close()
 
     def redirect(self, launcher: ModuleType) -> None:
+        # Lightning has no public hook for the command of its ranks, or for what watches them.
         observe = getattr(launcher, "_launch_process_observer", None)
         if observe is None:
             return

@@ -73,7 +73,7 @@ def main(channel: TrialChannel, warm: bool) -> NoReturn:
             if not stays:
                 break
             job = _next_job(channel, reused)
-    atexit._run_exitfuncs()
+    atexit._run_exitfuncs()  # there is no public way to run them without the interpreter's slow shutdown
     _flush()
     os._exit(0)
 

@@ -98,6 +98,7 @@ class LossScaler:
         if state and self._precision.half and self._precision.dynamic_loss_scale:
             learned = {
                 "scale": self._precision.bounded(state["scale"]),
+                # torch's own key for the steps since an overflow, for which it has no public accessor.
                 "_growth_tracker": min(state["_growth_tracker"], int(self._precision.scale_window) - 1),
             }
             self._scaler.load_state_dict(self.state_dict() | learned)

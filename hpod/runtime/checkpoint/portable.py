@@ -111,7 +111,8 @@ def _encode_mapping(
         return {_TAG: "dict", "items": [[_encode(key, where, torch), each] for key, each in encoded.items()]}
     if isinstance(value, collections.Counter):
         return {_TAG: "counter", "items": encoded}
-    if torch and hasattr(value, "_metadata"):  # the versions of a torch module's layers
+    # The versions of a module's layers, which torch keeps under no public name.
+    if torch and hasattr(value, "_metadata"):
         ordered = collections.OrderedDict(encoded)
         vars(ordered)["_metadata"] = value._metadata
         return ordered

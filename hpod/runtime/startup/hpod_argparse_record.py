@@ -6,7 +6,7 @@ It is imported by programs whose Python is older and has no hpod, so it needs on
 
 from __future__ import annotations
 
-import _thread
+import _thread  # this and sys._getframe, since threading and inspect would slow every program's start
 import contextlib
 import functools
 import importlib.machinery
@@ -78,6 +78,7 @@ class _Recorder:
 
     def attach(self, argparse: Any) -> None:
         parser: Any = getattr(argparse, "ArgumentParser", None)
+        # argparse has no public way to see which arguments went to an action, or to list the actions.
         if not hasattr(parser, "_get_values"):
             return
         parser._get_values = self._noting_uses(parser._get_values)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ CUDA_MASK = "CUDA_VISIBLE_DEVICES"
 HIP_MASK = "HIP_VISIBLE_DEVICES"
 ROCR_MASK = "ROCR_VISIBLE_DEVICES"
 
+# The mixins of collections.abc run under the name of the private module that defines them.
 _MAPPING_MODULES = (__name__, "os", "collections.abc", "_collections_abc")
 
 
@@ -196,7 +196,10 @@ def _entries(mask: str) -> list[str]:
 
 
 def _caller() -> str:
-    frame = sys._getframe()
+    import inspect  # only for a warning, since it is slow to import
+
+    frame = inspect.currentframe()
+    assert frame is not None
     while frame.f_back and frame.f_globals.get("__name__") in _MAPPING_MODULES:
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
