@@ -93,6 +93,12 @@ def test_the_last_step_is_saved_at_its_report_whatever_that_costs(box):
     assert (winner(job)[1], trial["caveats"], job.done.stderr) == (4, [], "")
 
 
+def test_the_first_best_is_kept_whatever_that_costs(box):
+    job = tracking(box, "nothing", [1, 2, 3])
+    (trial,) = job.run()
+    assert (winner(job)[1], trial["caveats"], job.done.stderr) == (1, [], "")
+
+
 def test_a_last_step_that_was_not_known_to_be_is_saved_late_and_said_to_be(box):
     job = tracking(box, "nothing", SLOPE)
     job.run()

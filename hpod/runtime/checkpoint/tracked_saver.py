@@ -47,6 +47,7 @@ class TrackedSaver:
         #: Of the state that is kept as the best, perhaps by an earlier attempt.
         self._kept_loss = self._objective.loss(job.progress.scores.get(self._objective.name))
         self._has_kept = bool(job.progress.scores)
+        self._has_stood_in = False
         self._has_missed_best = False
         self._has_trained_on = False  # since the best step
         self._is_at_step = False  # False at a report in the middle of one
@@ -64,7 +65,8 @@ class TrackedSaver:
         is_wanted = best or (self._is_at_step and self._may_stand_in(progress))
         self._is_at_step = False
         if is_wanted:
-            is_kept = self._keep(progress, now, is_last, is_needed=not (best or self._has_kept))
+            is_kept = self._keep(progress, now, is_last, self._is_needed(best))
+            self._has_stood_in |= is_kept and not best
             self._has_missed_best = not (best and is_kept)
         elif now:
             self.write_copy()  # a trial that resumes from the later state must have its best too
@@ -95,6 +97,10 @@ class TrackedSaver:
         if not self._has_missed_best or progress.step == progress.score_step:
             return False
         return self._loss(progress) < self._kept_loss
+
+    def _is_needed(self, best: bool) -> bool:
+        """The first best may be the only one. And the first stand-in may be far better than that."""
+        return not self._has_kept or (not best and not self._has_stood_in and self._fits_memory())
 
     def _loss(self, progress: Progress) -> float:
         return self._objective.loss(finite(progress.last.get(self._objective.name)))
