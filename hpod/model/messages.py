@@ -39,6 +39,7 @@ class Blob:
     size: int
     sha256: str
     url: str | None = None  # None: in the broker
+    has_links: bool = False  # a worker of the first release could not unpack it
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import asyncio
 import concurrent.futures
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -55,7 +55,8 @@ class Transfers:
         def put(transfer: Transfer) -> Blob:
             files = archive.files_under(folder)
             entry.size = sum(each.path.stat().st_size for _, each in files if isinstance(each, archive.Dated))
-            return self._store.blobs.put(blob_id, archive.stream(files), to, transfer)
+            blob = self._store.blobs.put(blob_id, archive.stream(files), to, transfer)
+            return replace(blob, has_links=any(isinstance(each, archive.Link) for _, each in files))
 
         return await self._run(self._threads, entry, put)
 

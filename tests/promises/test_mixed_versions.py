@@ -96,17 +96,26 @@ def test_an_old_worker_takes_no_function_that_needs_new_modules(box, old):
     assert worker.stop() == 0
 
 
-def test_an_old_worker_passes_over_a_trial_whose_work_has_a_new_field(box, old):
-    code = COUNTING.replace(
-        "        trial.report(loss", "        trial.report(early=1)\n        trial.report(loss"
-    )
+@pytest.mark.parametrize(
+    ("line", "field"),
+    [
+        ("trial.report(early=1)", "progress.early"),
+        (
+            "p = trial.checkpoint_dir / str(step); p.touch(); p.with_suffix('.ln').symlink_to(p.name)",
+            "checkpoint.has_links",
+        ),
+    ],
+    ids=["a metric before the objective", "a link in the checkpoint"],
+)
+def test_an_old_worker_passes_over_a_trial_whose_work_has_a_new_field(box, old, line, field):
+    code = COUNTING.replace("        trial.report(loss", f"        {line}\n        trial.report(loss")
     job = Job(box, code, trials=2, max_steps=3).submit()
     new_worker = job.worker()
     job.await_checkpoint(2)
     new_worker.process.kill()
     job.open_gate()
     job.worker(env=old)
-    job.await_reason("passes over some trials: its hpod lacks the field work.progress.early")
+    job.await_reason(f"passes over some trials: its hpod lacks the field work.{field}")
     assert job.status()["queues"]["work"]["pending"] == 1
     job.worker()
     assert [each["state"] for each in job.wait()] == ["completed"] * 2
