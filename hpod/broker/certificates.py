@@ -22,7 +22,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from hpod.model.errors import HpodError, InputError
 from hpod.store.home import Home
 
-_AUTHORITY_KEY, _AUTHORITY, _SERVER = "tls/authority-key.pem", "tls/authority.pem", "tls/server.pem"
+_AUTHORITY_KEY = "tls/authority-key.pem"
+_AUTHORITY = "tls/authority.pem"
+_SERVER = "tls/server.pem"
 _AUTHORITY_LIFE = datetime.timedelta(days=30 * 365)
 _SERVER_LIFE = datetime.timedelta(days=365)
 _RENEW_WITHIN = datetime.timedelta(days=30)

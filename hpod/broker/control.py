@@ -24,7 +24,8 @@ from hpod.store.home import Home
 if TYPE_CHECKING:
     from hpod.store.admin import Invite
 
-_SHORTEST_LEASE_S, _LONGEST_LEASE_S = 1.0, 86400.0
+_SHORTEST_LEASE_S = 1.0
+_LONGEST_LEASE_S = 86400.0
 _EXIT_GRACE_S = 90.0
 _FAILURES = {kind.__name__: kind for kind in (InputError, BrokerError, BrokerAwayError)}
 
@@ -89,7 +90,8 @@ def start(
     """Returns once the broker serves: True if it had to be started, False if it was running."""
     options = _checked(Options(host, advertise, port, mongo_uri, lease_s, drivers))
     _refuse_other_host(home, on_demand)
-    launched, earlier = _launched.pop(home, None), records.service(home)
+    launched = _launched.pop(home, None)
+    earlier = records.service(home)
     if earlier and earlier.process == launched and earlier.error_kind:
         raise _failure(home, earlier)
     while True:
@@ -131,10 +133,8 @@ def stop(home: Home) -> bool:
         raise BrokerError(f"The broker of {home.path} runs on {machine}. Run `hpod broker stop` there.")
     with contextlib.suppress(HpodError), records.exclusively(home):  # a full disk must not prevent a stop
         record = records.service(home) or record
-        record.deliberate, record.state = (
-            True,
-            records.STOPPING if record.process.is_alive() else records.ENDED,
-        )
+        record.deliberate = True
+        record.state = records.STOPPING if record.process.is_alive() else records.ENDED
         records.write(home, records.SERVICE, record)
     ran = record.process.is_alive()
     process.end([record.process], _EXIT_GRACE_S)
@@ -146,13 +146,16 @@ def stop(home: Home) -> bool:
 
 
 def status(home: Home) -> Status:
-    record, settings, server = records.service(home), records.settings(home), records.mongod(home)
+    record = records.service(home)
+    settings = records.settings(home)
+    server = records.mongod(home)
     if record is None:
         return Status(False, str(home.path))
     elsewhere = records.other_host(home) is not None
     running = elsewhere or (record.state == records.SERVING and record.process.is_alive())
     mongod_pid = server.process.pid if server and (elsewhere or server.process.is_alive()) else None
-    lease_s, problem = None, record.error or None
+    lease_s = None
+    problem = record.error or None
     invites: tuple[Invite, ...] = ()
     if running:
         from hpod.store import admin
@@ -236,7 +239,8 @@ def _find_or_claim(
 
 def _put_on_record(home: Home, pid: int, options: Options, on_demand: bool) -> ServiceRecord:
     record = ServiceRecord(socket.gethostname(), process.Process.of(pid))
-    record.on_demand, record.drivers = on_demand, options.drivers
+    record.on_demand = on_demand
+    record.drivers = options.drivers
     records.write(home, records.SERVICE, record)
     return record
 
@@ -267,9 +271,11 @@ def _spawn(home: Home, options: Options, on_demand: bool) -> ServiceRecord:
 def _await_service(home: Home, awaited: ServiceRecord, report: bool) -> None:
     shown = 0
     while True:
-        alive, record = awaited.process.is_alive(), records.service(home) or awaited
+        alive = awaited.process.is_alive()
+        record = records.service(home) or awaited
         if record.process != awaited.process:  # it failed, and another command has started the next
-            awaited, shown = record, 0
+            awaited = record
+            shown = 0
             continue
         if report or record.state == records.STARTING:
             for line in record.progress[shown:]:
@@ -300,7 +306,8 @@ def _apply(home: Home, options: Options) -> None:
     """Options given to a broker that runs already."""
     if options == Options():
         return
-    record, settings = records.service(home), records.settings(home)
+    record = records.service(home)
+    settings = records.settings(home)
     wanted = settings.changed_by(options)
     names = ("mongo_uri", "host", "advertise", "port")
     changes = [

@@ -100,11 +100,14 @@ def read_log(file: Path, start: int = 0) -> str:
 
 def network_file_system(path: Path, mounts: Path = Path("/proc/self/mounts")) -> str | None:
     """The kind of file system that holds `path`, if other machines may write to it too."""
-    path, deepest, kind = path.resolve(), -1, ""
+    path = path.resolve()
+    deepest = -1
+    kind = ""
     with contextlib.suppress(OSError):
         for line in mounts.read_text(errors="replace").splitlines():
             _, point, its_kind = line.split(" ")[:3]
             point = point.replace("\\040", " ")
             if path.is_relative_to(point) and len(point) >= deepest:
-                deepest, kind = len(point), its_kind
+                deepest = len(point)
+                kind = its_kind
     return kind if kind.startswith(_NETWORK_FILE_SYSTEMS) else None

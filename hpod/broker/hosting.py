@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
 _IDLE_POLL_S = 5.0  # while no experiment wants a driver: the bell rings for the next that does
-_FIRST_DELAY_S, _LONGEST_DELAY_S = 0.25, 10.0
+_FIRST_DELAY_S = 0.25
+_LONGEST_DELAY_S = 10.0
 _QUICK_S = 30.0
 _IMPORTS_S = 5.0
 _SPARE_DELAY_S = 2.0  # the first trials need the cores more than the next spare does
@@ -86,7 +87,8 @@ class Hosting:
                         raise
                     if not trouble:
                         log.warning("Waiting for the broker. %s", error)
-                    trouble, self._contact = str(error), -math.inf
+                    trouble = str(error)
+                    self._contact = -math.inf
                 time.sleep(0.02)  # a busy bell must not make this a busy loop
                 if not self._stopping:
                     self._wake.wait(self._pause_s())
@@ -131,7 +133,8 @@ class Hosting:
         holder = self._store.leases.driver(experiment)
         if holder and holder.live:
             return
-        child, token = self._children.spare(), secrets.token_hex(8)
+        child = self._children.spare()
+        token = secrets.token_hex(8)
         record = DriverRecord(process.Process.of(child.pid), experiment, token)
         status = DriverStatus(socket.gethostname(), child.pid)
         if self._store.leases.acquire_driver(experiment, token, status, HELD_SHARE * lease_s):
@@ -151,7 +154,8 @@ class Hosting:
 
     def _release_ended(self) -> None:
         for hosted in [each for each in self._hosted if not each.is_alive()]:
-            record, note = hosted.record, self._note(hosted)
+            record = hosted.record
+            note = self._note(hosted)
             self._store.leases.release_driver(record.experiment, record.token, note)
             self._hosted.remove(hosted)
             self._back_off(hosted, failed=bool(note))
@@ -173,7 +177,8 @@ class Hosting:
     def _back_off(self, hosted: _Hosted, failed: bool) -> None:
         """Even a first failure waits a little, which gives a standby its turn: it may have what this host
         lacks. Clean exits count too, while the experiment goes on wanting a driver."""
-        now, backoff = time.monotonic(), self._backoff.setdefault(hosted.record.experiment, _Backoff())
+        now = time.monotonic()
+        backoff = self._backoff.setdefault(hosted.record.experiment, _Backoff())
         backoff.strikes = backoff.strikes + 1 if now - hosted.since < _QUICK_S else 1
         calls = driver_exit.open_calls(self._children.scratch(hosted.record.token))
         code = hosted.child.returncode if hosted.child else 0

@@ -12,9 +12,11 @@ from hpod.store.store import Store
 
 _LEAST_TRIALS = 5000  # fewer are read whole within a second
 # Readers fetch the trials that have changed since the index one by one.
-_LAG_WHILE_RUNNING, _LAG_AT_REST = 1000, 100
+_LAG_WHILE_RUNNING = 1000
+_LAG_AT_REST = 100
 # These two bound the memory that making a segment takes.
-_SEGMENT_TRIALS, _SEGMENT_VALUES = 4000, 100_000
+_SEGMENT_TRIALS = 4000
+_SEGMENT_VALUES = 100_000
 
 
 class Indexer:

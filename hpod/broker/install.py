@@ -57,7 +57,8 @@ def _is_suitable(program: str) -> bool:
 
 
 def _install_in_child(say: Callable[[str], None]) -> None:
-    command, failure = [sys.executable, "-m", __spec__.name], "The installation of MongoDB was cut short."
+    command = [sys.executable, "-m", __spec__.name]
+    failure = "The installation of MongoDB was cut short."
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as child:
         try:
             for line in child.stdout or ():

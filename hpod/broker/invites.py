@@ -19,7 +19,8 @@ def invite(home: Home, role: str, name: str | None, host: str | None) -> tuple[s
     """The invite's name, and the address that it stands for."""
     if name is not None and not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
         raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits and . _ - @")
-    address, password = _managed(home), secrets.token_urlsafe(18)
+    address = _managed(home)
+    password = secrets.token_urlsafe(18)
     if host is not None:
         _check_certified(home, address, host)
     address = dataclasses.replace(address, host=host or home.advertised() or address.host, password=password)

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _BOOT_S = 600  # recovery after a crash replays the journal
 _EXIT_GRACE_S = 60
-_EXIT_NETWORK, _EXIT_WRONG_VERSION = 48, 62
+_EXIT_NETWORK = 48
+_EXIT_WRONG_VERSION = 62
 # mongod runs only once its id is on record, so a service killed in between leaves nothing behind.
 _GATE = ["/bin/sh", "-c", 'read -r go && exec "$@"', "sh"]
 _LEAN = [
@@ -63,7 +64,8 @@ class Mongod:
     def launch(self) -> None:
         """Returns without waiting for it to listen."""
         self._ensure_certificates()
-        found, self._child = records.mongod(self._home), None
+        found = records.mongod(self._home)
+        self._child = None
         if found and found.process.is_alive() and self._fits(found):
             self._record = found
         else:
@@ -72,7 +74,8 @@ class Mongod:
         self.settings = dataclasses.replace(self.settings, port=self._record.port)
 
     def wait_until_open(self) -> None:
-        deadline, relaunches = time.monotonic() + _BOOT_S, 0
+        deadline = time.monotonic() + _BOOT_S
+        relaunches = 0
         while True:
             if not self.is_alive():
                 # An adopted one may have been on its way out, and a free port may have been taken since.
@@ -107,7 +110,8 @@ class Mongod:
     def failure(self) -> HpodError:
         """Why it is not running."""
         code = self._child.wait() if self._child else None
-        log, data = self._home.path / records.MONGOD_LOG, self._home.path / "data"
+        log = self._home.path / records.MONGOD_LOG
+        data = self._home.path / "data"
         output = folder.read_log(log, self._log_start)
         if code == -signal.SIGILL:
             return HpodError(
@@ -151,7 +155,8 @@ class Mongod:
 
     def _spawn(self) -> MongodRecord:
         program = install.find_mongod(self._say)
-        data, log = self._home.path / "data", self._home.path / records.MONGOD_LOG
+        data = self._home.path / "data"
+        log = self._home.path / records.MONGOD_LOG
         data.mkdir(exist_ok=True, mode=0o700)
         if folder.is_full(data):
             raise folder.disk_full(self._home.path)

@@ -20,7 +20,8 @@ _LEAST_BYTES = 4 << 20  # less is not worth a flush, or moving anything
 _LOOK_EVERY_S = 1.0
 _QUIET_S = 3.0
 # Free space for each byte in use. While checkpoints come and go, the next one will soon fill a gap.
-_SPARE_WHILE_BUSY, _SPARE_WHEN_QUIET = 0.5, 0.15
+_SPARE_WHILE_BUSY = 0.5
+_SPARE_WHEN_QUIET = 0.15
 
 
 class Reclaimer:

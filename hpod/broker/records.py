@@ -18,9 +18,16 @@ from hpod.store.home import Home
 
 T = TypeVar("T")
 
-SETTINGS, SERVICE, MONGOD = "broker.json", "service.json", "mongod.json"
-SERVICE_LOG, MONGOD_LOG, DRIVERS_LOG = "broker.log", "mongod.log", "drivers.log"
-STARTING, SERVING, STOPPING, ENDED = "starting", "serving", "stopping", "ended"
+SETTINGS = "broker.json"
+SERVICE = "service.json"
+MONGOD = "mongod.json"
+SERVICE_LOG = "broker.log"
+MONGOD_LOG = "mongod.log"
+DRIVERS_LOG = "drivers.log"
+STARTING = "starting"
+SERVING = "serving"
+STOPPING = "stopping"
+ENDED = "ended"
 #: For --mongo-uri: go back to the managed MongoDB.
 NO_URI = "none"
 _SILENCE_S = 60
@@ -133,7 +140,8 @@ def exclusively(home: Home) -> Iterator[None]:
 
 def other_host(home: Home) -> str | None:
     """The machine that is using the folder, if it is not this one. A service touches its record often."""
-    record, here = service(home), socket.gethostname()
+    record = service(home)
+    here = socket.gethostname()
     if record and record.machine != here and record.state != ENDED:
         silence_s = time.time() - (home.path / SERVICE).stat().st_mtime
         if silence_s < _SILENCE_S:

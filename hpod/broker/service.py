@@ -33,7 +33,8 @@ _CHORES_EVERY_S = 1.0
 _INDEX_EVERY_S = 1.5
 _RECLAIM_EVERY_S = 0.25
 _CERTIFICATE_EVERY_S = 3600.0
-_FIRST_DELAY_S, _LONGEST_DELAY_S = 0.2, 10.0
+_FIRST_DELAY_S = 0.2
+_LONGEST_DELAY_S = 10.0
 _REWRITE_S = 3600.0  # a migration may rewrite everything, and so may giving space back
 
 
@@ -99,7 +100,8 @@ class Service:
             server.wait_until_open()
             try:
                 with Store.at(lambda: server.address, patience_s=0, timeout_s=_REWRITE_S) as store:
-                    connection, first_start = store.connection, server.settings.mongod_version is None
+                    connection = store.connection
+                    first_start = server.settings.mongod_version is None
                     admin.ensure_owner(connection, server.address, self._home, first_start)
                     schema.prepare(connection, None if self._serving else self._options.lease_s)
                     # A new version of hpod may have new collections.
@@ -222,7 +224,8 @@ class Service:
         if not record.on_demand:
             return False
         if record.visits != self._visits or _is_needed(store):
-            self._visits, self._needed = record.visits, time.monotonic()
+            self._visits = record.visits
+            self._needed = time.monotonic()
         if time.monotonic() - self._needed < self._idle_s:
             return False
         # Decided under the lock: a command either puts this off, or sees it and starts another service.

@@ -101,7 +101,8 @@ class Export:
 
     def _sync(self) -> None:
         changed, cursor = self._source.changes(self._cursor)
-        overview, written = self._source.overview(), set()
+        overview = self._source.overview()
+        written = set()
         if not (self.folder / layout.OVERVIEW).exists():
             self._write_overview(overview, None)
         for trial in changed:
@@ -130,7 +131,8 @@ class Export:
         formats.write_table(self.folder / layout.TABLE, rows, columns.all())
 
     def _fetch_callback_files(self) -> None:
-        before, self._from_callbacks = self._from_callbacks, self._source.callback_files()
+        before = self._from_callbacks
+        self._from_callbacks = self._source.callback_files()
         changed = {number for number, blob in self._from_callbacks.items() if before.get(number) != blob}
         for trial in self._source.trials(changed & self._numbers):
             self._fetch_archives(trial, layout.trial_folder(self.folder, trial.number))
@@ -141,7 +143,8 @@ class Export:
             self._overview_text = text
 
     def _write_trial(self, trial: Trial, overview: Overview) -> None:
-        folder, record = layout.trial_folder(self.folder, trial.number), layout.encode(trial)
+        folder = layout.trial_folder(self.folder, trial.number)
+        record = layout.encode(trial)
         result = TrialResult(trial, overview, self._source)
         self._columns = self._columns or table.Columns(overview)
         # So that the table's header is known before its rows are streamed.
@@ -155,7 +158,8 @@ class Export:
             if entry is None or trial.state is not TrialState.RUNNING:
                 (folder / layout.OUTPUT).unlink(missing_ok=True)
                 entry = _Open(trial, history)
-            entry.trial, config = trial, result.config
+            entry.trial = trial
+            config = result.config
             _write_text(folder / layout.PARAMS, json.dumps(as_json(config), indent=2))
             history.write(trial, config, lambda after: self._source.reports(trial, after))
             self._append_output(entry)

@@ -24,7 +24,8 @@ class Attempts:
 
     def apply(self, message: Message, drained: bool) -> bool:
         """False if it must wait for an earlier message of its ticket, unless `drained`: none will come."""
-        state, body = self._state, message.body
+        state = self._state
+        body = message.body
         if not (
             0 <= message.trial < len(state.trials)
             and 0 < message.ticket <= state.trials[message.trial].tickets
@@ -62,7 +63,8 @@ class Attempts:
         attempt = state.running_attempt(state.touch(trial.number))
         self._lifecycle.withdraw(trial)
         if attempt:
-            attempt.outcome, attempt.ended = Outcome.LOST, state.round.time
+            attempt.outcome = Outcome.LOST
+            attempt.ended = state.round.time
             attempt.reason = f"worker {attempt.worker} on {attempt.host} was lost"
             self._lifecycle.close(trial, attempt)
         elif trial.losses_in_a_row < SOLO_AFTER_LOSSES:
@@ -85,16 +87,19 @@ class Attempts:
         attempt = self._new_attempt(trial, message)
         # What an earlier attempt reported after this checkpoint is about to be reported again.
         trial.progress = trial.work.progress.copy()
-        attempt.from_step, attempt.from_report = trial.progress.step, trial.progress.reports
+        attempt.from_step = trial.progress.step
+        attempt.from_report = trial.progress.reports
         trial.move(TrialEvent.START)
         self._state.emit("start", trial.number, restored=trial.work.checkpoint is not None)
         return attempt
 
     def _supersede(self, trial: Trial, attempt: Attempt | None, message: Message) -> None:
-        state, body = self._state, message.body
+        state = self._state
+        body = message.body
         if isinstance(body, Started) and attempt is None:
             attempt = self._new_attempt(state.touch(trial.number), message)
-            attempt.outcome, attempt.ended = Outcome.SUPERSEDED, body.time
+            attempt.outcome = Outcome.SUPERSEDED
+            attempt.ended = body.time
             attempt.reason = "it started after its work was withdrawn"
             state.round.verdicts.append(
                 Verdict(trial.number, message.ticket, message.supervisor, halt=Halt.DROP)
@@ -106,11 +111,13 @@ class Attempts:
                 state.let_go(blob)
             if attempt and attempt.outcome is Outcome.LOST:
                 state.touch(trial.number)
-                attempt.outcome, attempt.usage = Outcome.SUPERSEDED, body.usage
+                attempt.outcome = Outcome.SUPERSEDED
+                attempt.usage = body.usage
                 attempt.reason += f"; its end ({body.outcome}) came after it had been replaced"
 
     def _report(self, trial: Trial, attempt: Attempt, report: Reported) -> None:
-        state, settings = self._state, self._state.settings
+        state = self._state
+        settings = self._state.settings
         if report.index == 1 and trial.progress.reports:
             _start_over(trial, attempt)
         trial.progress.add(report.step, report.metrics, settings.scoring, report.decisive)
@@ -179,13 +186,19 @@ class Attempts:
         if is_newest and not (checkpoint.progress.fold or checkpoint.progress.is_of_late_state):
             if trial.latest is None or checkpoint.progress.reports > trial.latest.progress.reports:
                 trial.losses_in_a_row = 0
-            trial.latest, trial.inherited = checkpoint, False
+            trial.latest = checkpoint
+            trial.inherited = False
         self._state.emit("save", trial.number, step=checkpoint.progress.step, size=checkpoint.blob.size)
 
     def _end(self, trial: Trial, attempt: Attempt, ended: Ended) -> None:
-        state, standing = self._state, self._state.standing
-        attempt.outcome, attempt.ended, attempt.usage = ended.outcome, ended.time, ended.usage
-        attempt.reason, attempt.traceback, attempt.stderr = ended.reason, ended.traceback, ended.stderr
+        state = self._state
+        standing = self._state.standing
+        attempt.outcome = ended.outcome
+        attempt.ended = ended.time
+        attempt.usage = ended.usage
+        attempt.reason = ended.reason
+        attempt.traceback = ended.traceback
+        attempt.stderr = ended.stderr
         if ended.outcome in _HALTED and trial.fate:
             attempt.reason = trial.fate.reason
         for warning in ended.warnings:

@@ -43,7 +43,8 @@ class WorkPlanner:
     def room(self) -> int:
         """How many more trials should be queued or running."""
         state = self._state
-        workers, seconds = max(1, self._workers), state.standing.attempt_seconds
+        workers = max(1, self._workers)
+        seconds = state.standing.attempt_seconds
         if self._adaptive:
             # A choice made when the worker is free knows most. Only short trials would notice the wait.
             ahead = workers // 4 if seconds is not None and seconds < _SHORT_TRIAL_S else 0
@@ -114,7 +115,8 @@ class WorkPlanner:
             # The weights and the step are the parent's. The reports and the score stay its own.
             progress.step = step
             trial.heard = max(trial.heard, step)
-            trial.latest, trial.inherited = Checkpoint(source.latest.blob, progress), True
+            trial.latest = Checkpoint(source.latest.blob, progress)
+            trial.inherited = True
 
     def drop_paused(self) -> None:
         """Nothing else is left, and the scheduler resumes none of them."""
@@ -135,7 +137,8 @@ class WorkPlanner:
         state.reindex()
 
     def issue_backlog(self) -> None:
-        state, limit = self._state, self._state.settings.max_concurrent
+        state = self._state
+        limit = self._state.settings.max_concurrent
         if self.active and state.backlog:
             places = len(state.backlog) if limit is None else limit - len(state.open)
             for number in heapq.nsmallest(max(0, places), state.backlog):

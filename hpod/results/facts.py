@@ -10,7 +10,12 @@ from hpod.model.progress import Objective
 from hpod.model.states import FAILURES
 from hpod.model.trial import Trial, tag
 
-OWN, PARAMS, LAST, LOW, HIGH, RANK = "own", "params", "last", "low", "high", "rank"
+OWN = "own"
+PARAMS = "params"
+LAST = "last"
+LOW = "low"
+HIGH = "high"
+RANK = "rank"
 NUMBER: Fact = (OWN, "number")
 #: `Trial.rank` but for the number, which decides last.
 RANKS: tuple[Fact, ...] = ((RANK, "tier"), (RANK, "mean"), (RANK, "own"))

@@ -58,7 +58,8 @@ class FolderSource:
     def _rebuilt(self, number: int) -> Trial:
         settings = self._overview.settings
         trial = Trial(number, number, {}, 0, revision=len(self._overview.revisions) - 1)
-        trial.state, trial.reason = TrialState.CANCELLED, "its record was lost, and with it how it ended"
+        trial.state = TrialState.CANCELLED
+        trial.reason = "its record was lost, and with it how it ended"
         try:
             config = json.loads((layout.trial_folder(self._root, number) / layout.PARAMS).read_bytes())
             trial.params = {

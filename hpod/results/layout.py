@@ -18,12 +18,20 @@ from hpod.model.trial import Trial, tag
 from hpod.results.source import Overview, Report
 
 FORMAT = 1
-OVERVIEW, TABLE = "experiment.json", "trials.csv"
-RECORD, PARAMS, RESULT, PROGRESS = "trial.json", "params.json", "result.json", "progress.csv"
-OUTPUT, ERROR, FILES, EVENTS = "output.log", "error.txt", "files", "events.out.tfevents.0.hpod"
+OVERVIEW = "experiment.json"
+TABLE = "trials.csv"
+RECORD = "trial.json"
+PARAMS = "params.json"
+RESULT = "result.json"
+PROGRESS = "progress.csv"
+OUTPUT = "output.log"
+ERROR = "error.txt"
+FILES = "files"
+EVENTS = "events.out.tfevents.0.hpod"
 CALLBACK_FILES = "callbacks"
 OUTPUTS = "outputs"
-TRIAL_PREFIX, CHECKPOINT_PREFIX = "trial_", "checkpoint_"
+TRIAL_PREFIX = "trial_"
+CHECKPOINT_PREFIX = "checkpoint_"
 
 AUTOMATIC = (
     *("trial_id", "experiment_tag", "training_iteration", "step", "done", "date", "timestamp"),
@@ -96,16 +104,21 @@ class Stamper:
         self._seconds = 0.0
 
     def stamp(self, trial: Trial, reports: Iterable[Report]) -> Iterator[tuple[Report, dict[str, Any]]]:
-        label, reports = tag(trial.number, trial.params), iter(reports)
+        label = tag(trial.number, trial.params)
+        reports = iter(reports)
         report = next(reports, None)
         while report:
-            following, attempt = next(reports, None), trial.attempts[report.attempt - 1]
+            following = next(reports, None)
+            attempt = trial.attempts[report.attempt - 1]
             if self.previous and self.previous.attempt == report.attempt:
                 seconds = max(0.0, report.time - self.previous.time)
             else:
-                seconds, self._count_in_attempt = max(0.0, report.time - attempt.started), 0
-            self.previous, self._seconds = report, self._seconds + seconds
-            self._count, self._count_in_attempt = self._count + 1, self._count_in_attempt + 1
+                seconds = max(0.0, report.time - attempt.started)
+                self._count_in_attempt = 0
+            self.previous = report
+            self._seconds += seconds
+            self._count += 1
+            self._count_in_attempt += 1
             yield (
                 report,
                 {

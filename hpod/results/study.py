@@ -20,7 +20,8 @@ from hpod.spec.values import identity, is_number
 
 
 def make_study(overview: Overview, trials: Sequence[Trial], source: Source) -> Any:
-    space, objectives = overview.settings.space, overview.objectives
+    space = overview.settings.space
+    objectives = overview.objectives
     axes = {
         name: _Axis(
             space[name].prior if name in space else None, [t.params[name] for t in trials if name in t.params]

@@ -62,7 +62,8 @@ class Columns:
 
     def __init__(self, overview: Overview) -> None:
         self._overview = overview
-        settings, objectives = overview.settings, overview.objectives
+        settings = overview.settings
+        objectives = overview.objectives
         self._scores = list(facts.score_columns(objectives))
         self._spread = _SPREAD if settings.repeats > 1 or settings.confirm else ()
         self._params = {name: self._param(name) for name in settings.space.names}
@@ -230,7 +231,9 @@ def select(
 
 def by_value(values: Sequence[Any], reverse: bool) -> list[int]:
     """Their places: numbers before texts, and in either direction those without a value last."""
-    numbers, texts, missing = [], [], []
+    numbers = []
+    texts = []
+    missing = []
     for place, value in enumerate(values):
         if value is None or value != value:
             missing.append(place)

@@ -27,7 +27,8 @@ from hpod.model.trial import Trial
 from hpod.results.source import Report
 
 _AXIS = "timesteps_total"
-_SUCCESS, _FAILURE = 1, 2
+_SUCCESS = 1
+_FAILURE = 2
 _LARGEST_FLOAT32 = 3.4028234e38
 
 
@@ -111,7 +112,8 @@ def _value(value: Any) -> bytes:
 
 
 def _varint(number: int) -> bytes:
-    encoded, number = bytearray(), number % 2**64
+    encoded = bytearray()
+    number %= 2**64
     while number > 0x7F:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7

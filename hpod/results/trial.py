@@ -88,7 +88,8 @@ class TrialResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `hpod trials --json` prints."""
-        record, progress = self._record, self._record.progress
+        record = self._record
+        progress = self._record.progress
         return {
             "number": self.number,
             "tag": self.tag,

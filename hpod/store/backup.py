@@ -29,7 +29,8 @@ from hpod.store.leases import CURRENT, extension
 from hpod.store.store import Store
 from hpod.store.work import work_id
 
-_HOLD_S, _RENEW_S = 300, 20
+_HOLD_S = 300
+_RENEW_S = 20
 # Leaves are read first: whatever a worker posted before leaving is then sure to be read too.
 _QUEUES = (Queue.WORKER_LEAVE, Queue.RESULT, Queue.WORKER_JOIN, Queue.REQUEST)
 _PAGE = 2000
@@ -37,7 +38,8 @@ _PAGE = 2000
 
 def write(store: Store, output: BinaryIO) -> list[str]:
     """The names of the experiments in it."""
-    hold, writer = _Hold(store), backup_file.Writer(output)
+    hold = _Hold(store)
+    writer = backup_file.Writer(output)
     try:
         hold.take()
         records = [_Copy(store, hold, writer, each.id).run() for each in store.experiments.all()]
@@ -52,7 +54,8 @@ def write(store: Store, output: BinaryIO) -> list[str]:
 
 def restore(store: Store, file: Path, version: int) -> list[str]:
     """The names of the experiments in it. One that is cut short can be repeated."""
-    connection, records = store.connection, []
+    connection = store.connection
+    records = []
     if connection.read(lambda db: db.experiments.find_one()):
         raise InputError(
             "A backup can only be restored into a broker that has never held an experiment. Set HPOD_HOME to "

@@ -27,13 +27,15 @@ class Writer:
         self._write(b"%s%d\n" % (_MAGIC, schema.FORMAT_VERSION))
 
     def add(self, collection: str, documents: Iterable[Document]) -> None:
-        batch, size = [], 0
+        batch = []
+        size = 0
         for document in documents:
             batch.append(RawBSONDocument(bson.encode(document)))
             size += len(batch[-1].raw)
             if size >= _BATCH_BYTES:
                 self._write(bson.encode({"collection": collection, "documents": batch}))
-                batch, size = [], 0
+                batch = []
+                size = 0
         if batch:
             self._write(bson.encode({"collection": collection, "documents": batch}))
 
@@ -64,7 +66,8 @@ def verify(file: Path) -> int:
                 f"{file} has format {int(version[1])}, but this hpod knows only formats up to "
                 f"{schema.FORMAT_VERSION}. Upgrade hpod."
             )
-        digest, end = hashlib.sha256(header), file.stat().st_size - _DIGEST_BYTES
+        digest = hashlib.sha256(header)
+        end = file.stat().st_size - _DIGEST_BYTES
         while piece := source.read(max(0, min(_BATCH_BYTES, end - source.tell()))):
             digest.update(piece)
         if not version or source.read() != digest.digest():
@@ -76,7 +79,8 @@ def batches(file: Path) -> Iterator[tuple[str, list[Document]]]:
     """Of a file that was verified."""
     with file.open("rb") as source:
         source.readline()
-        end, records = file.stat().st_size - _DIGEST_BYTES, bson.decode_file_iter(source)
+        end = file.stat().st_size - _DIGEST_BYTES
+        records = bson.decode_file_iter(source)
         while source.tell() < end:
             record = next(records)
             yield record["collection"], record["documents"]

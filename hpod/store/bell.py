@@ -47,7 +47,8 @@ class Bell:
 
         `about` is empty when rings may have been missed.
         """
-        stop, wanted = threading.Event(), list(topics)
+        stop = threading.Event()
+        wanted = list(topics)
 
         def tail(db: Db) -> None:
             newest = db[BELL].find_one(sort=[("$natural", -1)])

@@ -91,7 +91,8 @@ class Bucket:
 
     def delete(self, blob_id: str) -> None:
         """Like `purge`, but put off while a backup runs, which may still need the content."""
-        entry, mark = {"_id": blob_id}, {"$set": _CONDEMNED}
+        entry = {"_id": blob_id}
+        mark = {"$set": _CONDEMNED}
         if not (
             self.is_held()
             and self._connection.write(lambda db: db[self._files].update_one(entry, mark)).matched_count
@@ -122,7 +123,8 @@ class Bucket:
 
     def ids(self, experiment: str) -> set[str]:
         """Of whole and of abandoned uploads."""
-        query, only_id = under(experiment), {"_id": 1}
+        query = under(experiment)
+        only_id = {"_id": 1}
         chunks = self._connection.read(lambda db: list(db[self._chunks].find(query, only_id)))
         files = self._connection.read(lambda db: list(db[self._files].find(query, only_id)))
         begun = {each["_id"].rpartition(":")[0] for each in chunks} | self._link.unfinished(experiment)
@@ -151,7 +153,8 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(next(self._pieces, b""))
         size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        buffer[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
         return size
 
 

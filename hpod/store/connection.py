@@ -136,7 +136,8 @@ class Connection:
                 with self._translated():
                     return self._try(operation, self._database(relocate=failed or not retry), retry)
             except BrokerAwayError:
-                self.last_failure, failed = time.monotonic(), True
+                self.last_failure = time.monotonic()
+                failed = True
                 if not retry or self.last_failure >= deadline or self._closed.wait(pause_s):
                     raise
                 pause_s = min(pause_s * 2, 0.5)

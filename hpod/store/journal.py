@@ -39,7 +39,8 @@ def _queryable(trial: Trial) -> Document:
     fields: Document = {"state": trial.state.value}
     own = trial.progress.scores
     if len(own) == 1 and trial.feasible and not trial.discarded and trial.state is not TrialState.FAILED:
-        (name, score), means = next(iter(own.items())), trial.spread.means if trial.spread else own
+        name, score = next(iter(own.items()))
+        means = trial.spread.means if trial.spread else own
         confirmed = trial.confirming and trial.spread is not None
         fields |= {"handicap": trial.handicap} if trial.handicap else {}
         fields |= {"confirmed": confirmed, "mean": means.get(name, score), "score": score}

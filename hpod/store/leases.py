@@ -43,7 +43,8 @@ class Leases:
 
     def renew_supervisor(self, supervisor: str, status: SupervisorStatus, seconds: float) -> bool:
         """False if it was declared dead, which is for ever."""
-        query, update = {"_id": supervisor, "dead": None}, extension(seconds, status=codec.pack(status))
+        query = {"_id": supervisor, "dead": None}
+        update = extension(seconds, status=codec.pack(status))
         done = self._connection.write(lambda db: db.supervisors.update_one(query, update), retry=False)
         return done.matched_count == 1
 

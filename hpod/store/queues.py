@@ -146,7 +146,8 @@ def _size(documents: Sequence[Document]) -> int:
 
 
 def _up_to_size(cursor: Iterator[Document]) -> list[Document]:
-    documents, size = [], 0
+    documents = []
+    size = 0
     for document in cursor:
         documents.append(document)
         size += _size([document])

@@ -40,7 +40,8 @@ from hpod.worker.transfers import Payload
 log = logging.getLogger(__name__)
 
 DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
-_CANCEL_TERM_S, _CANCEL_KILL_S = 2.0, 5.0
+_CANCEL_TERM_S = 2.0
+_CANCEL_KILL_S = 5.0
 _CANCEL_UPLOAD_S = 10.0
 _QUICK_S = 0.1  # such trials come too fast to read about
 _SHORT_S = 2.0  # longer trials do not notice a fork
@@ -97,10 +98,8 @@ class Attempt:
             end, usage = await self._execute()
         except LaunchError as error:
             killed = error.code is None or error.code in (-signal.SIGKILL, -signal.SIGTERM)
-            end, usage = (
-                AttemptEnd(Outcome.LOST if killed else Outcome.CRASHED, str(error), error.output),
-                Usage(),
-            )
+            end = AttemptEnd(Outcome.LOST if killed else Outcome.CRASHED, str(error), error.output)
+            usage = Usage()
         except (HpodError, OSError) as error:
             end = self._failed_start(error)
             usage = Usage()
@@ -117,7 +116,8 @@ class Attempt:
             self._hurried = True
             asyncio.get_running_loop().call_later(_CANCEL_UPLOAD_S, self._hurry)
         if orders.halt and orders.halt is not self._halt:
-            self._halt, self.waiting = orders.halt, None
+            self._halt = orders.halt
+            self.waiting = None
             self._call_off(AttemptEnd(Outcome.PAUSED) if orders.halt is Halt.PAUSE else _CANCELLED)
             if orders.halt is Halt.DROP:
                 self._uploading.cancel("the attempt no longer counts")
@@ -180,7 +180,8 @@ class Attempt:
         return AttemptEnd(Outcome.PREEMPTED, f"on {socket.gethostname()}, {fault.reason}")
 
     async def _execute(self) -> tuple[AttemptEnd, Usage]:
-        context, settings = self._context, self._revision.settings
+        context = self._context
+        settings = self._revision.settings
         if self.work.solo:  # it is suspected of killing its supervisor, and must be seen to have started
             self._post_start()
             await context.spool.acknowledged()
@@ -346,7 +347,8 @@ class Attempt:
 
     def _post_start(self) -> None:
         if self._sequence == 0:
-            worker, devices = f"{self.identity}/{self.placement.worker}", self.placement.devices
+            worker = f"{self.identity}/{self.placement.worker}"
+            devices = self.placement.devices
             pid = self._processes.pids[0] if self._processes else None
             self._post(Started(time.time(), worker, socket.gethostname(), tuple(map(str, devices)), pid))
 

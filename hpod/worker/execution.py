@@ -41,7 +41,9 @@ class Execution:
         self._end: AttemptEnd | None = None  # the first thing that settled the matter
         self._said: set[int] = set()
         self._killed = False
-        self._cpu_seconds, self._memory_bytes, self._gpu_bytes = 0.0, 0, 0
+        self._cpu_seconds = 0.0
+        self._memory_bytes = 0
+        self._gpu_bytes = 0
         self._warnings: list[str] = []
         processes.heard = self._hear
 

@@ -59,7 +59,8 @@ class _InlineLauncher:
 def serve_inline(options: WorkerOptions, done: Callable[[], bool]) -> None:
     """Until `done()`. A KeyboardInterrupt hands the running trial back, and is raised again."""
     options = dataclasses.replace(options, workers=1)
-    launcher, loop = _InlineLauncher(), asyncio.new_event_loop()
+    launcher = _InlineLauncher()
+    loop = asyncio.new_event_loop()
     with (
         Store.at(locator(options.broker)) as store,
         Scratch(os.environ) as scratch,
@@ -110,7 +111,10 @@ def _run(recipe: Recipe, channel: TrialChannel, drain: Callable[[], None]) -> No
 
 @contextlib.contextmanager
 def _put_back_afterwards(folder: str) -> Iterator[None]:
-    directory, environ, path, arguments = os.getcwd(), dict(os.environ), list(sys.path), sys.argv
+    directory = os.getcwd()
+    environ = dict(os.environ)
+    path = list(sys.path)
+    arguments = sys.argv
     main = sys.modules["__main__"]
     entry.in_script = True
     try:
@@ -121,7 +125,8 @@ def _put_back_afterwards(folder: str) -> Iterator[None]:
         os.chdir(directory)
         os.environ.clear()
         os.environ.update(environ)
-        sys.path[:], sys.argv = path, arguments
+        sys.path[:] = path
+        sys.argv = arguments
         for name, module in list(sys.modules.items()):
             spec = getattr(module, "__spec__", None)
             places = [

@@ -94,7 +94,8 @@ def prepared_bytes(revision: LocalRevision, work: Work) -> int:
 
 @contextlib.contextmanager
 def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
-    settings, devices = revision.settings, place.placement.devices
+    settings = revision.settings
+    devices = place.placement.devices
     job = Job(
         scoring=settings.scoring,
         folder=str(place.folders.root),

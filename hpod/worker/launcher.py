@@ -31,7 +31,8 @@ class LaunchError(HpodError):
         super().__init__(
             f"the process that starts trials {'was lost' if code is None else describe_exit(code)}"
         )
-        self.code, self.output = code, output
+        self.code = code
+        self.output = output
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ class _Keeper:
     async def fork(self, ranks: int, warm: bool = False) -> Processes:
         self._processes = processes = Processes()
         processes.signal = lambda number: self.link.offer(protocol.Kill(number)) if processes.alive else None
-        self._forked, self._living = asyncio.get_running_loop().create_future(), ranks
+        self._forked = asyncio.get_running_loop().create_future()
+        self._living = ranks
         pairs = [socket.socketpair() for _ in range(ranks)]
         self.link.send(protocol.Fork(ranks, warm), files=[theirs.fileno() for _, theirs in pairs])
         for rank, (ours, theirs) in enumerate(pairs):
@@ -106,7 +108,8 @@ class _Keeper:
         return processes
 
     def _hear(self, message: protocol.FromKeeper | Closed) -> None:
-        processes, forked = self._processes, self._forked
+        processes = self._processes
+        forked = self._forked
         if processes is None or forked is None:
             return
         if isinstance(message, protocol.Forked):
@@ -262,7 +265,8 @@ class ForkLauncher:
                 self._retired.remove(server)
 
     async def close(self) -> None:
-        servers, deadline = [*self._servers.values(), *self._retired], time.monotonic() + 5
+        servers = [*self._servers.values(), *self._retired]
+        deadline = time.monotonic() + 5
         for task in self._forking:
             task.cancel()
         for server in servers:

@@ -25,7 +25,9 @@ class Output:
         self._place = (experiment, trial, ticket)
         self._loop = asyncio.get_running_loop()
         self._readers: dict[int, bool] = {}  # whether it is standard error
-        self._head, self._tail, self._errors = bytearray(), bytearray(), b""  # the first two: not sent yet
+        self._head = bytearray()  # not sent yet
+        self._tail = bytearray()  # not sent yet
+        self._errors = b""
         self._size = 0
         self._sender: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -103,7 +105,8 @@ class Output:
                 for offset, data in parts.items()
                 for start in range(0, len(data), _PIECE_BYTES)
             ]
-            self._head, self._tail = bytearray(), bytearray()
+            self._head = bytearray()
+            self._tail = bytearray()
             with contextlib.suppress(HpodError):  # refused credentials end the supervisor by another way
                 await self._store(pieces, self._size - TAIL_BYTES)
 

@@ -37,7 +37,8 @@ class Saves:
         self._sender: asyncio.Task[None] | None = None
 
     def add(self, save: Save, now: bool) -> None:
-        held, self._held = self._held, None
+        held = self._held
+        self._held = None
         if held and save.best:
             remove(held.folder)
         elif held:
@@ -53,7 +54,8 @@ class Saves:
     async def finish(self, wanted: bool) -> list[Saved]:
         """Send the rest. What was held back is returned unannounced, to be posted along with the end."""
         if not wanted:
-            self._held, self._waiting = None, []
+            self._held = None
+            self._waiting = []
         if self._sender:
             await self._sender
         saved = await self._send(self._held) if self._held else None

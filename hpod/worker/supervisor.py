@@ -152,11 +152,13 @@ class Supervisor:
         self._store.connection.patience_s = _PATIENCE_S
 
     async def _register(self) -> None:
-        identity, loop = presence.new_identity(), asyncio.get_running_loop()
+        identity = presence.new_identity()
+        loop = asyncio.get_running_loop()
         self._context.scratch.sign(identity)
         register = self._store.leases.register_supervisor
         await self._contact.insist(register, identity, await self._status(), HELD_SHARE * self._lease_s)
-        self._identity, self._declared_dead = identity, False
+        self._identity = identity
+        self._declared_dead = False
 
         def heard(about: str) -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
@@ -255,17 +257,21 @@ class Supervisor:
         return presence.describe(self._options, self._context, self._roster, self._running, use)
 
     async def _keep_lease(self) -> None:
-        period_s, renewed, said = RENEWAL_SHARE * self._lease_s, time.monotonic(), None
+        period_s = RENEWAL_SHARE * self._lease_s
+        renewed = time.monotonic()
+        said = None
         while True:
             await _pause(self._changed, renewed + period_s - time.monotonic())
             self._changed.clear()
-            identity, status = self._identity, await self._status()
+            identity = self._identity
+            status = await self._status()
             if (
                 status != said
                 or time.monotonic() - renewed >= period_s
                 or self._contact.away_since is not None
             ):
-                renewed, said = time.monotonic(), status
+                renewed = time.monotonic()
+                said = status
                 try:
                     await self._renew(identity, status)
                 except HpodError as error:

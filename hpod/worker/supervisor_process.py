@@ -34,7 +34,8 @@ def serve(options: WorkerOptions, layout: Layout, lifeline: int | None = None) -
 
 
 async def _serve(supervisor: Supervisor, lifeline: int | None) -> int:
-    loop, interrupts = asyncio.get_running_loop(), 0
+    loop = asyncio.get_running_loop()
+    interrupts = 0
 
     def interrupt() -> None:
         nonlocal interrupts
