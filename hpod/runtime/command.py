@@ -49,6 +49,7 @@ class _Program:
         self._printed: PrintedMetrics | None = None
         self._parsed = ParsedArguments(job)
         self._is_training = False
+        self._read_until = 0.0  # what was printed before has been read
         self._borrower: Channel[protocol.Loan, protocol.FromProgram] | None = None
         self._failure: AttemptEnd | None = None
         self._peak_gpu_bytes: int | None = None
@@ -98,9 +99,11 @@ class _Program:
             ) from None
 
     def _attend(self, timeout_s: float) -> bool:
+        began = time.time()
         ready = self._selector.select(timeout_s)
         for key, _ in ready:
             key.data()
+        self._read_until = began if ready else began + timeout_s
         return bool(ready)
 
     def _follow(self) -> None:
@@ -111,6 +114,7 @@ class _Program:
             self._check_arguments(final=self._is_training)
         if self._printed:
             self._printed.report_lines()
+            self._printed.note_read(self._read_until)
             self._printed.poll_folder()
             if not self._session.ending:
                 self._printed.heed_halt()

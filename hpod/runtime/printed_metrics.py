@@ -59,6 +59,12 @@ class PrintedMetrics:
                     self._step_at = line.time
             main_rank.report_line(reading.metrics, reading.step, line.time, reading.is_unusual)
 
+    def note_read(self, until: float) -> None:
+        """All that the program printed before that time has been reported."""
+        if folder := self._main_rank.saver.folder:
+            timeline = folder.history.timeline
+            timeline.unprinted_at[len(timeline.times)] = until
+
     def poll_folder(self) -> None:
         self._note_stall()
         folder = self._main_rank.saver.folder

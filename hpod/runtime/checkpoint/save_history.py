@@ -223,8 +223,11 @@ class SaveHistory:
         return found
 
     def _choices(self) -> dict[int, Choice]:
-        states = self._by_step(self._order[0])
-        states = {index: each for index, each in states.items() if self.timeline.is_distinct(index)}
+        states = {
+            index: each
+            for index, each in self._by_step(self._order[0]).items()
+            if self.timeline.is_sure(self._span(each), index)
+        }
         if self._is_over and self.kept and self._last + 1 == len(self.timeline.times):
             final = self.kept[-1]
             owner = self._owner(final)

@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 
 _NEAR_S = 0.05  # how late a printed line may be read
 _TOO_CLOSE_S = 0.01  # of lines that come faster, nobody can say which a save went with
+_FILE_TICK_S = 0.01  # how far a file's time may lag the clock
 _TELLING_S = {True: 0.25, False: 0.03}  # by whether the reports are printed
 _COMPELLING_S = 5.0
 _TELLING_RATIO = 3
 _MOST_STALLS = 200
+_PACE_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Timeline:
     improved: list[bool] = field(default_factory=list)
     is_prompt: bool = False  # most saves come at the same moment as a line, and so go with it in either order
     stalls: deque[Span] = field(default_factory=lambda: deque(maxlen=_MOST_STALLS))  # when no line was read
+    #: By index, a time at which that step's line had surely not been printed.
+    unprinted_at: dict[int, float] = field(default_factory=dict)
 
     def owner(self, span: Span, saves_first: bool) -> int:
         """-1 for a save from before the first step, and one past the last for a step that is not reported."""
@@ -46,8 +50,18 @@ class Timeline:
             return min(around, key=lambda index: abs(self.times[index] - span.ended))
         return following if saves_first else following - 1
 
-    def is_distinct(self, index: int) -> bool:
-        return not self.printed or self._spacing(index) >= _TOO_CLOSE_S
+    def is_sure(self, span: Span, index: int) -> bool:
+        """Whether a save that seems to be this step's cannot be another's."""
+        if not self.printed:
+            return True
+        if self._spacing(index) < _TOO_CLOSE_S:
+            return False
+        if index + 1 >= len(self.times) or span.ended + _FILE_TICK_S < self.unprinted_at.get(index + 1, 0):
+            return True
+        # The next line may have been read late, so only the steps around it show the program's pace.
+        around = range(max(0, index - _PACE_STEPS), min(index + _PACE_STEPS, len(self.times) - 1))
+        steps_s = [self.times[each + 1] - self.times[each] for each in around if each != index]
+        return bool(steps_s) and _median(steps_s) >= _NEAR_S
 
     def is_nearer_to_previous(self, span: Span) -> bool:
         index = self._following(span)
