@@ -8,6 +8,7 @@ pytestmark = pytest.mark.slow
 
 # The bell is capped and read in order. The others hold a document for each live client or supervisor.
 SCANNED_ON_PURPOSE = {"bell", "clients", "supervisors", "system.profile"}
+ALL_EXPERIMENTS = ("experiments", "deleted", "None")  # every document is wanted
 CODE = """
 def train(config, trial):
     trial.track(state={})
@@ -45,4 +46,4 @@ def test_every_hot_query_uses_an_index(own):
     assert {"work", "result", "worker_join", "worker_leave", "rounds", "trials"} <= {
         each[0] for each in plans
     }
-    assert not [shape for shape, plan in plans.items() if "COLLSCAN" in plan]
+    assert {shape for shape, plan in plans.items() if "COLLSCAN" in plan} <= {ALL_EXPERIMENTS}

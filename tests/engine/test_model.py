@@ -19,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from hpod.engine import lifecycle
+from hpod.engine import lifecycle, phases
 from hpod.engine.phases import STAGE_MOVES, ExperimentEvent, Phase, phase_of, stage_of
 from hpod.model.messages import Queue
 from hpod.model.states import Outcome
@@ -246,8 +246,8 @@ def hand_over_any_weights(patch):
 
 
 def forget_a_cancel(patch):
-    for move in [each for each in STAGE_MOVES if ExperimentEvent.UNCANCEL in each]:
-        patch.delitem(STAGE_MOVES, move)
+    moves = {move: stage for move, stage in STAGE_MOVES.items() if ExperimentEvent.UNCANCEL not in move}
+    patch.setattr(phases, "STAGE_MOVES", moves)
 
 
 @pytest.mark.slow
