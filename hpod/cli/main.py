@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import keyword
 import os
@@ -65,6 +66,7 @@ def _show_own_warnings_plainly() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # collections would take a tenth of the time that imports do
     _show_own_warnings_plainly()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

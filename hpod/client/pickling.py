@@ -17,7 +17,7 @@ from typing import Any
 
 from hpod.client.snapshot.import_paths import is_installed
 from hpod.model.errors import InputError
-from hpod.model.experiment import PICKLED
+from hpod.model.pickles import PICKLED
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.model.registry import Registry
 from hpod.runtime import script

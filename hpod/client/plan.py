@@ -7,8 +7,8 @@ import shlex
 
 from hpod.client.project import Project
 from hpod.client.snapshot.snapshot import Snapshot, listed
-from hpod.model.experiment import PICKLED
 from hpod.model.names import build_config, flatten
+from hpod.model.pickles import PICKLED
 from hpod.model.units import count, format_duration, format_size
 from hpod.search import catalogue
 from hpod.spec.command import PATHS, build_command, fill_variables

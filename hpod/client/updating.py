@@ -16,7 +16,8 @@ from hpod.client.snapshot.snapshot import Snapshot
 from hpod.client.submitting import comparable
 from hpod.client.warm_start import earlier_trials
 from hpod.model.errors import HpodError, InputError
-from hpod.model.experiment import PICKLED, Revision
+from hpod.model.experiment import Revision
+from hpod.model.pickles import PICKLED
 from hpod.spec import checks, loading
 from hpod.spec.differences import Difference, differences
 from hpod.spec.settings import Settings

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from hpod.engine.engine import Setup
 from hpod.model.errors import HpodError
-from hpod.model.experiment import PICKLED, PYTHON, Code, Revision
+from hpod.model.experiment import Code, Revision
+from hpod.model.pickles import PICKLED, PYTHON
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.search import catalogue
 from hpod.spec.settings import Settings

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 from hpod.model.messages import Blob, Event, Verdict, Work
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
-
-#: The module of a snapshot that holds what was pickled, and the version that this process's pickles need.
-PICKLED = "_hpod_pickled"
-PYTHON = "{}.{}".format(*sys.version_info)
 
 
 @dataclass(frozen=True)

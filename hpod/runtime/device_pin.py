@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 
-from hpod.model.experiment import PICKLED
+from hpod.model.pickles import PICKLED
 from hpod.runtime.job import Job
 from hpod.runtime.startup import hpod_device_pin
 from hpod.runtime.startup.hpod_device_pin import CUDA_MASK, HIP_MASK, PIN_VARIABLE, ROCR_MASK, Guard, Pin

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from hpod.model.errors import InputError
-from hpod.model.experiment import PICKLED
+from hpod.model.pickles import PICKLED
 from hpod.model.registry import import_object
 from hpod.runtime import distributed, randomness, workspace
 from hpod.runtime.job import Job

@@ -19,7 +19,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from hpod.model.errors import HpodError
-from hpod.model.experiment import PICKLED
+from hpod.model.pickles import PICKLED
 
 FILE = f"{PICKLED}.script"
 #: multiprocessing runs this in place of the script when it starts a fresh interpreter.

@@ -6,7 +6,7 @@ import importlib.util
 import os
 from typing import Any
 
-from hpod.model.experiment import PICKLED
+from hpod.model.pickles import PICKLED
 from hpod.runtime.script import Main
 
 if __name__ == "__mp_main__":

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpod.model.archive import OUTPUT_MARK
-from hpod.model.experiment import PICKLED
 from hpod.model.names import flatten
+from hpod.model.pickles import PICKLED
 from hpod.runtime.checkpoint import listing
 from hpod.runtime.job import Folders, Job
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import logging
 import os
@@ -9,10 +10,13 @@ import sys
 
 from hpod.model.errors import BrokerError, HpodError
 from hpod.worker.options import WorkerOptions
-from hpod.worker.supervisor_process import serve
 
 
 def main() -> int:
+    gc.disable()  # imports make no garbage
+    from hpod.worker.supervisor_process import serve
+
+    gc.enable()
     if not (line := sys.stdin.readline()):
         return 0
     logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")

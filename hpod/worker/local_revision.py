@@ -9,8 +9,9 @@ from pathlib import Path
 
 from hpod.devices.environment import thread_environment
 from hpod.devices.placement import Request
-from hpod.model.experiment import PICKLED, PYTHON, Code, Revision
+from hpod.model.experiment import Code, Revision
 from hpod.model.messages import Work
+from hpod.model.pickles import PICKLED, PYTHON
 from hpod.runtime import workspace
 from hpod.spec.settings import Settings
 from hpod.worker import repository

@@ -10,7 +10,8 @@ import os
 import shutil
 from pathlib import Path
 
-from hpod.model.experiment import PICKLED, Checkout, Code
+from hpod.model.experiment import Checkout, Code
+from hpod.model.pickles import PICKLED
 from hpod.runtime import git
 from hpod.runtime.workspace import GIT_TOP
 

@@ -19,8 +19,9 @@ from hpod.client.snapshot.mentions import Mentions, is_document
 from hpod.client.snapshot.own_files import OwnFiles
 from hpod.model import archive
 from hpod.model.errors import InputError
-from hpod.model.experiment import PICKLED, PYTHON, Checkout, Code
+from hpod.model.experiment import Checkout, Code
 from hpod.model.messages import Blob
+from hpod.model.pickles import PICKLED, PYTHON
 from hpod.runtime import script
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
