@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import heapq
 import itertools
+import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,15 +48,18 @@ _SUPERVISOR = "simulated"
 _OUTCOMES = {Halt.STOP: Outcome.STOPPED, Halt.PAUSE: Outcome.PAUSED, Halt.CANCEL: Outcome.CANCELLED}
 
 
-def simulate(experiment: Mapping[str, Any], curve: Curve, workers: int = 4) -> list[Report]:
+def simulate(
+    experiment: Mapping[str, Any], curve: Curve, workers: int = 4, *, resume_seconds: float = 0.0
+) -> list[Report]:
     """Run a search on learning curves, and return its reports as (seconds, trial number, step, value).
 
     `experiment` has the experiment file's keys, less `run`; `searcher` and `scheduler` may be instances.
     `curve(config)` returns the objective's value at each step and the seconds that a step takes. It is
     called once per trial, and again when a scheduler changes the trial's parameters. A value may be a
     dict of metrics, or a sequence with one number per objective. If `curve` raises, the trial fails.
+    A paused trial that resumes holds its worker for `resume_seconds` before it trains on.
     """
-    return Simulation(experiment, curve, workers).run()
+    return Simulation(experiment, curve, workers, resume_seconds).run()
 
 
 @dataclass
@@ -69,10 +73,15 @@ class _Run:
 class Simulation:
     """`simulate`, with the engine in reach afterwards."""
 
-    def __init__(self, experiment: Mapping[str, Any], curve: Curve, workers: int = 4) -> None:
+    def __init__(
+        self, experiment: Mapping[str, Any], curve: Curve, workers: int = 4, resume_seconds: float = 0.0
+    ) -> None:
         if workers < 1:
             raise InputError(f"simulate needs at least one worker, got {workers}.")
+        if not 0 <= resume_seconds < math.inf:
+            raise InputError(f"simulate needs a finite resume_seconds of 0 or more, got {resume_seconds}.")
         self._setup = _setup(experiment)
+        self._resume_seconds = resume_seconds
         self.engine = Engine(self._setup)
         self.engine.proposer.set_up()
         self._last: Round | None = None
@@ -184,15 +193,15 @@ class Simulation:
                 self._end(run, Outcome.ERROR, f"{type(error).__name__}: {error}")
                 return
             self._curves[work.trial] = (work.params, values, plain(seconds))
-        self._train(run)
+        self._train(run, delay_s=self._resume_seconds if work.checkpoint else 0.0)
 
-    def _train(self, run: _Run) -> None:
+    def _train(self, run: _Run, delay_s: float = 0.0) -> None:
         _, values, seconds = self._curves[run.work.trial]
         step = run.progress.step
         if step >= len(values):
             self._end(run, Outcome.COMPLETED)
             return
-        due = self._now + (seconds[step] if isinstance(seconds, list) else seconds)
+        due = self._now + delay_s + (seconds[step] if isinstance(seconds, list) else seconds)
         heapq.heappush(self._due, (due, next(self._order), (run.work.trial, run.work.ticket)))
 
     def _step(self, run: _Run) -> None:

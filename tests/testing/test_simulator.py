@@ -124,3 +124,18 @@ def test_mistakes_are_named():
         simulate(BASE, lambda config: config["y"])
     with pytest.raises(InputError, match="at least one worker"):
         simulate(BASE, falling, workers=0)
+
+
+def test_only_a_trial_that_resumes_pays_for_it():
+    pbt = {**BASE, "trials": 2, "max_steps": 4, "scheduler": {"name": "pbt", "interval": 2}}
+    reports = simulate(pbt, falling, workers=1, resume_seconds=10)
+    first_steps = [seconds for seconds, _, step, _ in reports if step <= 2]
+    free_end = simulate(pbt, falling, workers=1)[-1][0]
+    assert first_steps == [2, 4, 6, 8]
+    assert (free_end, reports[-1][0]) == (16, 36)
+
+
+@pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])
+def test_a_cost_of_resuming_that_is_no_duration_is_refused(seconds):
+    with pytest.raises(InputError, match="resume_seconds"):
+        simulate({**BASE, "trials": 1}, falling, resume_seconds=seconds)
