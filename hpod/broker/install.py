@@ -37,6 +37,10 @@ def find_mongod(say: Callable[[str], None]) -> str:
         if (found := shutil.which("mongod")) and _is_suitable(found):
             return found
         _install_in_child(say)
+    return own_mongod()
+
+
+def own_mongod() -> str:
     return str(_prefix() / "bin" / "mongod")
 
 

@@ -34,12 +34,17 @@ _LEAN = [
     "--nounixsocket",
     "--quiet",
     "--wiredTigerCacheSizeGB=0.25",
-    # Each start makes a journal file, of 100 MB by default.
-    "--wiredTigerEngineConfigString=log=(file_max=10MB,prealloc=false)",
     "--setParameter=diagnosticDataCollectionEnabled=false",
     # A slow operation is logged with its content. Each wait at the doorbell would count as one.
     "--slowOpSampleRate=0",
 ]
+# Each start makes a journal file, of 100 MB by default.
+_SMALL_LOG = "log=(file_max=10MB,prealloc=false)"
+# Documents that were deleted during a flush stay in their file until a clean-up, which by default passes over
+# a lone server's collections. Its other job, rewriting pages that are in use, would only take more space.
+_PROMPT_CLEANUP = (
+    "checkpoint_cleanup=(method=reclaim_space,wait=2),heuristic_controls=(obsolete_tw_btree_max=0)"
+)
 
 
 class Mongod:
@@ -161,11 +166,14 @@ class Mongod:
         if folder.is_full(data):
             raise folder.disk_full(self._home.path)
         port = network.choose_port(self.listening.addresses, self.settings.port, self._port_required)
+        # Early builds of 8.0 refuse to start with those settings.
+        storage = f"{_SMALL_LOG},{_PROMPT_CLEANUP}" if program == install.own_mongod() else _SMALL_LOG
+        options = [*self._access(), *_LEAN, f"--wiredTigerEngineConfigString={storage}"]
         _raise_file_limit()
         with folder.open_log(log) as output:
             self._log_start = output.tell()
             self._child = subprocess.Popen(
-                [*_GATE, program, f"--dbpath={data}", f"--port={port}", *self._access(), *_LEAN],
+                [*_GATE, program, f"--dbpath={data}", f"--port={port}", *options],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

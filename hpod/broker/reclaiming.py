@@ -19,6 +19,7 @@ _LOG_BYTES = 32 << 20
 _LEAST_BYTES = 4 << 20  # less is not worth a flush, or moving anything
 _LOOK_EVERY_S = 1.0
 _QUIET_S = 3.0
+_QUIET_TRIES = 3  # in vain, since MongoDB's own clean-up may yet free some pages
 # Free space for each byte in use. While checkpoints come and go, the next one will soon fill a gap.
 _SPARE_WHILE_BUSY = 0.5
 _SPARE_WHEN_QUIET = 0.15
@@ -31,12 +32,14 @@ class Reclaimer:
         self._looked = -math.inf
         self._most_bytes = 0  # of data, since the last flush
         self._next_try = time.monotonic() + _QUIET_S  # an earlier service may have left something to do
+        self._tries_left = 1
 
     def run_once(self) -> None:
         if self._has_long_log() or self._has_shrunk():
             self._reclaim(_SPARE_WHILE_BUSY)
-        elif time.monotonic() >= self._next_try and not self._reclaim(_SPARE_WHEN_QUIET):
-            self._next_try = math.inf
+            self._tries_left = _QUIET_TRIES
+        elif self._tries_left and time.monotonic() >= self._next_try and not self._reclaim(_SPARE_WHEN_QUIET):
+            self._tries_left -= 1
 
     def _has_long_log(self) -> bool:
         with contextlib.suppress(OSError):

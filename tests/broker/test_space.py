@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import threading
 
 import pytest
 
+from hpod.store import space
 from hpod.store.keys import key
 from tests.harness import wait_for
 
@@ -44,3 +46,19 @@ def test_replaced_and_deleted_checkpoints_leave_the_disk_and_the_rest_stay_whole
         wait_for(lambda: mebibytes(data) - mebibytes(data / "journal") < 6, "the last checkpoint to leave")
         wait_for(lambda: not store.connection.read(lambda db: db["blobs.chunks"].find_one()), "no leftovers")
     assert "reclaiming" not in (own.home / "broker.log").read_text()
+
+
+@pytest.mark.slow
+def test_checkpoints_that_are_deleted_during_a_flush_leave_the_disk_too(own):
+    own.hpod("broker", "start")
+    data = own.home / "data"
+    with own.store() as store:
+        blobs = [put(store, "old", number) for number in range(8)]
+        for number, each in enumerate(blobs):
+            put(store, "new", number)  # for the flush to write
+            flush = threading.Thread(target=space.flush, args=[store.connection])
+            flush.start()
+            store.blobs.delete(each.id)
+            flush.join()
+        store.experiments.delete("new")
+        wait_for(lambda: mebibytes(data) - mebibytes(data / "journal") < 6, "the checkpoints to leave")
