@@ -8,18 +8,13 @@ import time
 import warnings
 from pathlib import Path
 
-import psutil
-
 from hpod.client.experiment import Experiment, source_of
 from hpod.client.exporting import Export, OccupiedError
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import HpodError, HpodWarning
 
 FOLDER = "hpod-results"
-_EVERY_S = 1.0
-# Of a core. It takes what the machine has to spare, since the run waits for whatever is left at its end.
-_LEAST_SHARE = 0.2
-_MOST_SHARE = 0.8
+_EVERY_S = 1.0  # from the start of one pass to the next: the run waits for whatever is left at its end
 
 
 class Mirror:
@@ -41,16 +36,11 @@ class Mirror:
 
     def _follow(self) -> None:
         pause_s = _EVERY_S
-        while self._export:
-            idle_s = psutil.cpu_times().idle
-            if self._stop.wait(pause_s):
-                return
-            idle_cores = (psutil.cpu_times().idle - idle_s) / pause_s
-            share = min(max(idle_cores, _LEAST_SHARE), _MOST_SHARE)
+        while self._export and not self._stop.wait(pause_s):
             began = time.monotonic()
             with contextlib.suppress(HpodError, OSError):  # the last pass reports what lasts
                 self._export.sync()
-            pause_s = max(_EVERY_S, (time.monotonic() - began) * (1 / share - 1))
+            pause_s = max(0.0, began + _EVERY_S - time.monotonic())
 
     def abandon(self) -> None:
         self._stop.set()
