@@ -99,6 +99,7 @@ def _budget(settings: Settings) -> str:
 def _limits(settings: Settings) -> str:
     limits = [
         settings.max_steps and f"at most {count(settings.max_steps, 'step')}",
+        settings.steps_parameter and f"each as many as its {settings.steps_parameter}",
         settings.stop and f"stops at {settings.stop.text}",
         settings.timeout_s and f"times out after {format_duration(settings.timeout_s)}",
         *(f"{name}: {amount}" for name, amount in settings.to_dict().get("resources", {}).items()),

@@ -92,6 +92,9 @@ class Updates:
         _, standing = self._store.journal.standing(self._record.id)
         scored = standing.best is not None or standing.steps > 0
         fixed = [*_FIXED, *(_FIXED_ONCE_SCORED if scored else ())]
+        names_constant = isinstance(settings.step_limit, str) and not settings.steps_parameter
+        if scored and names_constant and settings.max_steps != self._settings.max_steps:
+            fixed.append("config")
         if scored and settings.metric_constraints != self._settings.metric_constraints:
             fixed.append("constraints")
         if refused := [each for each in changes if each.top_key in fixed]:

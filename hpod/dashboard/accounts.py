@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from hpod.client.status import Status
@@ -25,12 +25,14 @@ def progress(status: Status, settings: Settings) -> tuple[float | None, float | 
     return share, status.seconds * (1 - share) / share
 
 
-def compute(trials: Collection[Trial], max_steps: int | None) -> dict[str, Any]:
+def compute(
+    trials: Collection[Trial], max_steps: Callable[[Mapping[str, Any]], int | None]
+) -> dict[str, Any]:
     """Skipped steps are priced as those of completed trials: a stopped one's time is mostly its start."""
     completed = [each for each in trials if each.state is TrialState.COMPLETED and each.progress.step]
     stopped = [each for each in trials if each.state is TrialState.STOPPED]
-    full = max_steps or max((each.progress.step for each in completed), default=0)
-    skipped = sum(max(0, full - each.progress.step) for each in stopped)
+    longest = max((each.progress.step for each in completed), default=0)
+    skipped = sum(max(0, (max_steps(each.params) or longest) - each.progress.step) for each in stopped)
     pace = statistics.median(each.seconds / each.progress.step for each in completed) if completed else None
     return {
         "seconds": sum(

@@ -199,7 +199,7 @@ def _summary(experiment: Experiment, status: Status) -> Data:
 
 
 def _compute(ledger: Ledger) -> Data:
-    return accounts.compute(ledger.trials.values(), ledger.overview.settings.max_steps)
+    return accounts.compute(ledger.trials.values(), ledger.overview.settings.max_steps_of)
 
 
 def _analysis(ledger: Ledger) -> Data:

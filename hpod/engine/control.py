@@ -169,7 +169,7 @@ class Control:
 
     def _is_closing(self, trial: Trial) -> bool:
         """It has made its last step, and may be saving its model."""
-        max_steps = self._state.settings.max_steps
+        max_steps = self._state.settings.max_steps_of(trial.params)
         return max_steps is not None and trial.progress.step >= max_steps and not self._state.has_folds
 
     def complete(self) -> None:

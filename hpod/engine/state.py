@@ -119,7 +119,7 @@ class State:
 
     def _handicap(self, trial: Trial) -> int:
         """A best value counts whenever it came. An early last value, or one fold's, is not yet a result."""
-        max_steps = self.settings.max_steps
+        max_steps = self.settings.max_steps_of(trial.params)
         if trial.state is TrialState.COMPLETED:
             return 0
         if not self.has_folds:

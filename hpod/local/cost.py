@@ -45,15 +45,18 @@ def _trial_seconds(settings: Settings, seen: Rehearsal) -> float | None:
     if seen.end.outcome is Outcome.COMPLETED:
         return seen.seconds
     step_s = seconds_per_step(seen)
-    if step_s is None or settings.max_steps is None:
+    max_steps = settings.max_steps_of(seen.params)
+    if step_s is None or max_steps is None:
         return None
     step, seconds = seen.steps[-1]
-    return seconds + step_s * max(0, settings.max_steps - step)
+    return seconds + step_s * max(0, max_steps - step)
 
 
 def _trials(settings: Settings, seen: Rehearsal) -> int | None:
     bounds = [each * settings.repeats for each in (settings.trials, settings.space.size) if each is not None]
-    steps = seen.progress.step if seen.end.outcome is Outcome.COMPLETED else settings.max_steps
+    steps = (
+        seen.progress.step if seen.end.outcome is Outcome.COMPLETED else settings.max_steps_of(seen.params)
+    )
     if settings.step_budget and steps:
         bounds.append(math.ceil(settings.step_budget / steps))
     if not bounds:

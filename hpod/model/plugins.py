@@ -46,13 +46,14 @@ class Problem:
     objectives: tuple[Objective, ...]
     seed: int
     trials: int | None = None  # None: unlimited
-    max_steps: int | None = None
+    max_steps: int | None = None  # of the longest trial that there can be
     min_steps: int = 1
     warm_start: tuple[TrialView, ...] = ()  # ended trials of earlier experiments
     # Whether parameters meet the constraints, and whether no trial has had them yet.
     allows: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
     is_new: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
     stops_early: bool = False  # the scheduler stops poor trials, so that a bad guess costs little
+    steps_parameter: str | None = None  # the parameter that gives each trial its own max_steps
 
 
 @dataclass(frozen=True)

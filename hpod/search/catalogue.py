@@ -119,6 +119,7 @@ def make_problem(settings: Settings, seed: int) -> Problem:
         settings.min_steps,
         allows=settings.allows,
         stops_early=not (in_full or (_is(schedulers, scheduler, "auto") and _why_no_stopping(settings))),
+        steps_parameter=settings.steps_parameter,
     )
 
 

@@ -43,6 +43,8 @@ class Pbt(Scheduler):
         super().setup(problem, trials)
         if problem.max_steps is None or problem.trials is None:
             raise SettingError("scheduler", "pbt needs max_steps, and trials: the size of the population.")
+        if problem.steps_parameter:
+            raise SettingError("scheduler", "pbt needs trials of one length. Give max_steps as a number.")
         interval = self._interval or math.ceil(problem.max_steps / _GENERATIONS)
         first = math.ceil(problem.min_steps / interval) * interval
         self._steps = range(first, problem.max_steps, interval)

@@ -19,7 +19,7 @@ from hpod.spec.patterns import MetricPatterns
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Choices
 from hpod.spec.settings import Settings
-from hpod.spec.values import brief, is_number
+from hpod.spec.values import brief, is_number, read_word
 
 _NOT_IN_NAMES = '/\\:*?"<>|'
 
@@ -45,6 +45,7 @@ def check_settings(settings: Settings) -> None:
     if not settings.pool.strip():
         raise SettingError("pool", "is empty. Name a pool, or leave the key out.")
     _check_objectives(settings)
+    _check_step_limit(settings)
     _check_budgets(settings)
     _check_space(settings)
     _check_initial(settings)
@@ -98,6 +99,32 @@ def _check_objectives(settings: Settings) -> None:
     if len(names) > 1 and settings.scoring.mean_of_last is None:
         raise SettingError(
             "score", "best would take each objective from a different step. Use last or {mean_of_last: N}."
+        )
+
+
+def _check_step_limit(settings: Settings) -> None:
+    name = settings.step_limit
+    space = settings.space
+    if not isinstance(name, str):
+        return
+    if name not in space and name not in space.constants:
+        advice = " Write a number without quotes." if is_number(read_word(name)) else ""
+        advice = advice or did_you_mean(name, [*space.names, *space.constants])
+        expected = "a whole number of 1 or more, or a parameter's name"
+        raise SettingError("max_steps", f"expected {expected}, got {brief(name)}.{advice}")
+    if name in space and space[name].when is not None:
+        raise SettingError("max_steps", f"{name} exists only in some trials. Name one that all have.")
+    if name not in space:
+        values, written = [space.constants[name]], brief(space.constants[name])
+    else:
+        prior = space[name].prior
+        ends = [prior.from_unit(0.0), prior.from_unit(1.0)]
+        values, written = list(prior.values) if isinstance(prior, Choices) else ends, prior.text
+    if not all(type(each) is int and each >= 1 for each in values):
+        raise SettingError(
+            "max_steps",
+            f"{name} is {written}, but must hold whole numbers of 1 or more, "
+            "such as [10, 30] or uniform(5, 50, discrete=True).",
         )
 
 

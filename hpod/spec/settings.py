@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, replace
 from typing import Any, Literal
@@ -27,6 +28,7 @@ from hpod.spec.forms import (
 from hpod.spec.keys import dotted, flat_constants
 from hpod.spec.limits import MAX_TRIALS
 from hpod.spec.places import at_key
+from hpod.spec.priors import Choices
 from hpod.spec.sections import Checkpointing, Confirm, Plugin
 from hpod.spec.space import Space
 
@@ -87,7 +89,9 @@ class Settings:
     time_budget_s: float | None = setting(None, DURATION, key="time_budget")
     step_budget: int | None = setting(None, COUNT)
     target: float | None = setting(None, Form(float, "a value of the objective", read=float))
-    max_steps: int | None = setting(None, COUNT)
+    step_limit: int | str | None = setting(
+        None, Form(forms.Count | Word, "a whole number of 1 or more, or a parameter's name"), key="max_steps"
+    )
     min_steps: int = setting(1, COUNT)
     stop: Expression | None = setting(
         None,
@@ -139,6 +143,28 @@ class Settings:
     @property
     def objectives(self) -> tuple[Objective, ...]:
         return self.scoring.objectives
+
+    @property
+    def steps_parameter(self) -> str | None:
+        """The parameter that gives each trial its own `max_steps`."""
+        limit = self.step_limit
+        return limit if isinstance(limit, str) and limit in self.space else None
+
+    @functools.cached_property
+    def max_steps(self) -> int | None:
+        """Of the longest trial that there can be."""
+        if (name := self.steps_parameter) is None:
+            return self.max_steps_of({})
+        prior = self.space[name].prior
+        return int(max(prior.values) if isinstance(prior, Choices) else prior.from_unit(1.0))
+
+    def max_steps_of(self, params: Mapping[str, Any]) -> int | None:
+        limit = self.step_limit
+        if not isinstance(limit, str):
+            return limit
+        if limit not in self.space:
+            return int(self.space.constants[limit])
+        return int(params[limit]) if limit in params else self.max_steps
 
     def distributed(self) -> Settings:
         return replace(self, resources=replace(self.resources, distributed=True))

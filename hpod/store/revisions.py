@@ -39,6 +39,7 @@ _NOTATIONS = {
     ("command", "{name!s}"): r"!s\}",
     ("command", "${NAME}"): r"\$\{[A-Z\d_]+\}",
     ("config", "${NAME}"): r"\$\{[A-Z\d_]+\}",
+    ("max_steps", "NAME"): r".",
     ("metrics", "{_}"): r"\{_\}",
     ("metrics", "step"): r"^step$",
 }
@@ -200,6 +201,8 @@ def _stand_in(revision: Revision, is_legible: bool) -> dict[str, Any]:
     """The first release's commands can show it, but neither its workers nor its drivers can run it."""
     shown = {"name", "minimize", "maximize", "score", "trials", "repeats", "pool"}
     settings = _only(revision.settings, _FIRST_RELEASE - {"command"} if is_legible else shown)
+    if isinstance(settings.get("max_steps"), str):
+        del settings["max_steps"]
     missing = f"{_UPGRADE_MARK.lower()}:is_needed"
     settings |= {"env": {"HPOD": f"${{{_UPGRADE_MARK}}}"}, "run": missing, "searcher": missing}
     code = Code(revision.code.blob, revision.code.digest, revision.code.folder)

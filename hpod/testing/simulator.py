@@ -210,7 +210,7 @@ class Simulation:
         value = plain(self._curves[run.work.trial][1][progress.step])
         metrics = _metrics(value, settings)
         progress.add(progress.step + 1, metrics, settings.scoring)
-        final = progress.step == settings.max_steps or bool(
+        final = progress.step == settings.max_steps_of(run.work.params) or bool(
             settings.stop and settings.stop.holds({**run.work.params, "step": progress.step, **progress.last})
         )
         self._reports.append((self._now, run.work.trial, progress.step, value))

@@ -114,7 +114,7 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
         number=work.trial,
         attempt=work.attempt,
         seed=work.seed,
-        max_steps=settings.max_steps,
+        max_steps=settings.max_steps_of(work.params),
         step_budget=settings.step_budget,
         stop=settings.stop.text if settings.stop else None,
         every_s=settings.checkpoint.every_s,

@@ -102,8 +102,8 @@ def test_a_new_parameter_leaves_the_places_of_the_old():
 def test_skipped_steps_are_priced_at_the_pace_of_completed_trials():
     stopped = trial(state=TrialState.STOPPED, step=1, seconds=5)
     expected = {"seconds": 25, "steps": 11, "stopped": 1, "saved_steps": 9, "saved_seconds": 18}
-    assert accounts.compute([trial(step=10, seconds=20), stopped], max_steps=10) == expected
-    assert accounts.compute([stopped], max_steps=10)["saved_seconds"] is None
+    assert accounts.compute([trial(step=10, seconds=20), stopped], lambda _: 10) == expected
+    assert accounts.compute([stopped], lambda _: 10)["saved_seconds"] is None
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,15 @@ def test_an_old_worker_leaves_when_an_update_needs_more_and_status_names_it(box,
     assert old_worker.stop() == 0
 
 
+def test_an_old_worker_takes_no_trial_whose_length_is_a_parameter(box, old):
+    job = Job(box, COUNTING, space={"epochs": [1]}, max_steps="epochs").submit()
+    old_worker = job.worker(env=old)
+    job.await_reason("NAME in max_steps. Upgrade hpod")
+    assert job.name in box.hpod("status", env=old).stdout
+    assert not job.notes()
+    assert old_worker.stop() == 0
+
+
 def test_an_old_worker_takes_no_function_that_needs_new_modules(box, old):
     script = f"""
         import hpod
