@@ -1,120 +1,115 @@
-"""Compare hpod's default search with Optuna's and with random search under ASHA. See docs/search.md."""
+"""Compare hpod's default search with its rivals, by time on a simulated clock. See docs/search.md."""
 
 import argparse
-import itertools
+import zlib
 from pathlib import Path
 
 import numpy as np
 import tasks
-from methods import METHODS
+from methods import METHODS, Budget, Search
+from threadpoolctl import threadpool_limits
 
-SUITES = {"lcbench": "LCBench", "taskset": "TaskSet", "digits": "Digits, real training"}
-LABELS = {"hpod": "hpod's default", "optuna": "Optuna's default", "asha": "random with ASHA"}
-TRAININGS = 30
-RESAMPLES = 1000
-
-
-def regrets(task, method, seed, cache):
-    """After each step of one search."""
-    path = cache / method / f"{task.name}-{seed}.npy"
-    if not path.exists():
-        values = np.minimum.accumulate(METHODS[method](task, seed, TRAININGS * task.steps))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, (values - task.best) / (task.median - task.best))
-    return np.load(path)
+FAMILIES = ("lcbench", "taskset", "translate", "vision", "finetune", "rl", "xgb-count", "xgb-time", "digits")
+POINTS = 120
+WORST = 2.0  # the regret before any result, and the most that counts
 
 
-def error(runs):
-    """The standard error over seeds of the mean over these tasks. `runs` is [task, seed, ...]."""
-    return np.sqrt(runs.var(1, ddof=1).mean(0) / (runs.shape[0] * runs.shape[1]))
+def regrets(task, method, seed, budget):
+    """Of the trial that looks best so far, at even times."""
+    search = Search(task, zlib.crc32(f"{task.name}:{seed}".encode()) >> 1, budget)
+    times, scores, lowest = [0.0], [np.inf], np.inf
+    for seconds, number, value in METHODS[method][1](search):
+        if value < lowest:
+            lowest = value
+            worth = search.trainings[number].worth
+            times.append(seconds)
+            scores.append(value if worth is None else worth)
+    latest = np.searchsorted(times, np.arange(1, POINTS + 1) * search.seconds / POINTS, side="right") - 1
+    return np.clip((np.array(scores)[latest] - task.best) / (task.median - task.best), 0, WORST)
+
+
+def measure(family, chosen, method, arguments):
+    """As [seed, time], each a mean over the tasks. With --cached, only the seeds that all of them have."""
+    budget = Budget(arguments.trainings, arguments.workers, arguments.trials)
+    folder = arguments.cache / f"{budget.trainings:g}-{budget.workers}-{budget.trials}" / family / method
+    folder.mkdir(parents=True, exist_ok=True)
+    runs = []
+    for seed in range(arguments.seeds):
+        paths = [folder / f"{task.name}-{seed}.npy" for task in chosen]
+        for task, path in zip(chosen, paths, strict=True):
+            if not path.exists() and not arguments.cached:
+                np.save(path, regrets(task, method, seed, budget))
+        if all(path.exists() for path in paths):
+            runs.append(np.mean([np.load(path) for path in paths], 0))
+    return np.array(runs)
 
 
 def factor(ours, theirs):
-    """How many times less compute it takes to reach the rival's final mean regret; 0 for never."""
-    reached = np.flatnonzero(ours.mean((0, 1)) <= theirs[:, :, -1].mean() + 1e-12)
-    return ours.shape[2] / (reached[0] + 1) if len(reached) else 0.0
+    """How many times less compute it takes to reach the rival's final regret. Below 1, it takes more."""
+    if ours[-1] <= theirs[-1]:
+        return POINTS / (1 + np.argmax(ours <= theirs[-1]))
+    return (1 + np.argmax(theirs <= ours[-1])) / POINTS
 
 
-def factor_range(ours, theirs):
-    """The middle 90% of the factor when each task's seeds are resampled."""
-    generator, rows = np.random.default_rng(0), np.arange(len(ours))[:, None]
-
-    def resampled(runs):
-        return runs[rows, generator.integers(runs.shape[1], size=runs.shape[:2])]
-
-    factors = [factor(resampled(ours), resampled(theirs[:, :, -1:])) for _ in range(RESAMPLES)]
-    return np.percentile(factors, [5, 95])
+def error(runs):
+    return runs.std(0, ddof=1) / np.sqrt(len(runs))
 
 
-def report(title, names, results):
-    print(f"\n## {title}: {len(names)} tasks\n")
-    print(
-        "| method | regret after 3 | 6 | 10 | 30 trainings | hpod's factor (90% range) |\n" + "|---" * 6 + "|"
-    )
+def report(family, count, results):
+    print(f"\n## {family}: {count} tasks\n")
+    print("| method | seeds | regret after a third | at the end | hpod's factor |\n" + "|---" * 5 + "|")
     for method, runs in results.items():
-        ends = [runs.shape[2] * each // TRAININGS - 1 for each in (3, 6, 10, TRAININGS)]
-        cells = [f"{runs[:, :, end].mean():.3f} ± {error(runs[:, :, end]):.3f}" for end in ends]
-        gain = ""
-        if method != "hpod" and "hpod" in results:
-            low, high = factor_range(results["hpod"], runs)
-            gain = f"{factor(results['hpod'], runs):.1f} ({low:.1f} to {high:.1f})"
-        print(f"| {LABELS[method]} | {' | '.join(cells)} | {gain} |")
-    print(f"\n| task | {' | '.join(results)} |\n" + "|---" * (len(results) + 1) + "|")
-    for index, name in enumerate(names):
-        finals = [runs[index : index + 1, :, -1] for runs in results.values()]
-        print(f"| {name} | {' | '.join(f'{each.mean():.3f} ± {error(each):.3f}' for each in finals)} |")
+        cells = [f"{runs.mean(0)[at]:.3f} ± {error(runs)[at]:.3f}" for at in (POINTS // 3 - 1, -1)]
+        is_rival = method != "hpod" and "hpod" in results
+        gain = f"{factor(results['hpod'].mean(0), runs.mean(0)):.1f}" if is_rival else ""
+        print(f"| {METHODS[method][0]} | {len(runs)} | {' | '.join(cells)} | {gain} |", flush=True)
 
 
-def plot(by_suite, path):
+def plot(by_family, trainings, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4 * len(by_suite), 3.4), layout="constrained")
-    for axes, (suite, results) in zip(
-        figure.subplots(1, len(by_suite), squeeze=False)[0], by_suite.items(), strict=True
-    ):
+    rows = -(-len(by_family) // 4)
+    figure = Figure(figsize=(12, 2.8 * rows + 0.4), layout="constrained")
+    compute = np.arange(1, POINTS + 1) * trainings / POINTS
+    shown = slice(POINTS // 6, None)
+    lines = {}
+    for place, (family, results) in enumerate(by_family.items(), 1):
+        axes = figure.add_subplot(
+            rows, 4, place, title=family, xlabel="compute, in trainings", ylabel="regret"
+        )
         for method, runs in results.items():
-            compute = np.arange(1, runs.shape[2] + 1) * TRAININGS / runs.shape[2]
-            shown = compute >= 2
-            mean, margin = runs.mean((0, 1))[shown], error(runs)[shown]
-            axes.plot(compute[shown], mean, label=LABELS[method])
-            axes.fill_between(compute[shown], mean - margin, mean + margin, alpha=0.2)
-        axes.set(title=SUITES[suite], xlabel="compute, in full trainings", xscale="log")
-        axes.set(ylabel="validation loss" if suite == "digits" else "regret")
-        axes.set_xticks([2, 3, 6, 10, 30], labels=["2", "3", "6", "10", "30"])
-        axes.minorticks_off()
-    figure.axes[0].legend()
-    figure.savefig(path, dpi=90)
+            style = {"color": f"C{list(METHODS).index(method)}", "linewidth": 2.5 if method == "hpod" else 1}
+            [lines[METHODS[method][0].replace("`", "")]] = axes.plot(
+                compute[shown], runs.mean(0)[shown], **style
+            )
+        axes.set_ylim(bottom=0)
+    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
+    figure.savefig(path, dpi=80)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds lcbench/ and taskset/")
+    parser.add_argument("data", type=Path, help="the folder that holds the tasks")
     parser.add_argument("cache", type=Path, help="a folder for finished runs, which are not repeated")
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--tasks", nargs="+", help="only the tasks with these names")
-    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--trainings", type=float, default=30, help="the budget, in mean full trainings")
+    parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--trials", type=int, help="a limit on the number of trials as well")
+    parser.add_argument("--cached", action="store_true", help="run nothing, and report what the cache holds")
     parser.add_argument("--plot", type=Path, help="where to write the regret plot")
     arguments = parser.parse_args()
-    by_suite = {}
-    for suite in arguments.suites:
-        if suite != "digits" and not (arguments.data / suite).is_dir():
-            parser.error(f"{arguments.data / suite} is missing; docs/search.md says where to get it")
-        chosen = [
-            each
-            for each in tasks.load(suite, arguments.data)
-            if each.name in (arguments.tasks or [each.name])
-        ]
-        if not chosen:
-            continue
-        by_suite[suite] = {}
-        for method in arguments.methods:
-            pairs = itertools.product(chosen, range(arguments.seeds))
-            runs = [regrets(task, method, seed, arguments.cache) for task, seed in pairs]
-            by_suite[suite][method] = np.reshape(runs, (len(chosen), arguments.seeds, -1))
-        report(SUITES[suite], [each.name for each in chosen], by_suite[suite])
+    threadpool_limits(1)
+    by_family = {}
+    for family in arguments.families:
+        if not (chosen := tasks.load(family, arguments.data)):
+            parser.error(f"{arguments.data} has no data for {family}; docs/search.md says where to get it")
+        measured = {method: measure(family, chosen, method, arguments) for method in arguments.methods}
+        by_family[family] = {method: runs for method, runs in measured.items() if len(runs) > 1}
+        report(family, len(chosen), by_family[family])
     if arguments.plot:
-        plot(by_suite, arguments.plot)
+        plot(by_family, arguments.trainings, arguments.plot)
 
 
 if __name__ == "__main__":

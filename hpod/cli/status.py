@@ -128,6 +128,7 @@ def _details(status: Status) -> list[str]:
         "spent": f"{count(status.steps, 'step')} in {format_duration(status.seconds)}",
         "objective": " and ".join(goals),
         "best": best and best.score is not None and f"{best.score:.6g} (trial {best.number})",
+        "stopping": status.trust,
         "waiting": status.waiting,
         "driver": status.driver and f"on {status.driver.host} (pid {status.driver.pid})",
         "workers": _some(workers),

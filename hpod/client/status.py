@@ -79,6 +79,7 @@ class Status:
     queues: dict[str, Depth]
     warnings: tuple[str, ...]
     transfers: tuple[Transfer, ...] = ()
+    trust: str = ""  # how far the scheduler trusts early steps
 
     @property
     def ended_trials(self) -> int:
@@ -157,6 +158,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         queues=_depths(store, record, held_back) if queues else {},
         warnings=tuple(dict.fromkeys([*standing.warnings, *of_workers])),
         transfers=transfers,
+        trust=standing.trust,
     )
 
 

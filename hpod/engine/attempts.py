@@ -154,7 +154,10 @@ class Attempts:
     def _judge(self, trial: Trial, report: Reported, rung: int | None) -> None:
         objectives = self._state.settings.objectives
         if rung is not None and self._scheduler.steps is not None:
-            trial.rungs = trial.rungs | {rung: trial.losses(objectives)[0]}
+            first, *others = trial.losses(objectives)
+            trial.rungs = trial.rungs | {rung: first}
+            if others:
+                trial.other_rungs = trial.other_rungs | {rung: tuple(others)}
         if report.final or (trial.fate and trial.fate.state.ended) or trial.parked:
             return
         loss = objectives[0].loss(finite(report.metrics.get(objectives[0].name)))

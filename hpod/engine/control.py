@@ -106,6 +106,7 @@ class Control:
             trial.progress = Progress()
             trial.heard = 0
             trial.rungs = {}
+            trial.other_rungs = {}
             trial.feasible = True
             trial.best = trial.outputs = trial.scored_with = None
             trial.schedule = []

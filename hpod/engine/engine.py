@@ -103,6 +103,8 @@ class Engine:
         self._faults.clear()
         state.reindex()
         self._plan()
+        if (trust := self._scheduler.changed_trust()) is not None:
+            state.standing.trust = trust
         if (saved := self._scheduler.changed_state()) is not None:
             state.round.memories[self._scheduler.name] = Memory(state.round.number, saved)
         self._heed_scheduler_fault()

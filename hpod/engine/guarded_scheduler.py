@@ -13,6 +13,7 @@ from hpod.model.experiment import Memory
 from hpod.model.plugins import Decision, Drop, Problem, Result, Resume, Scheduler, TrialView
 
 T = TypeVar("T")
+_LONGEST_LINE = 400
 
 
 def fault_of(name: str, error: BaseException) -> PluginFault:
@@ -29,6 +30,7 @@ class GuardedScheduler:
         self._scheduler = Scheduler()
         self._saved = codec.pack(None)
         self._called = False
+        self._has_news = False
 
     def set_up(self, problem: Problem, trials: Sequence[TrialView], memories: Mapping[str, Memory]) -> None:
         self._problem = problem
@@ -76,13 +78,22 @@ class GuardedScheduler:
                 raise TypeError(f"on_result returned {decision!r}; return hpod.Decision('stop', why) or None")
             return decision
 
+        self._has_news |= result.rung is not None
         return self._guarded(ask)
 
     def on_pause(self, trial: TrialView) -> None:
         self._guarded(lambda: self._scheduler.on_pause(trial))
 
     def on_end(self, trial: TrialView) -> None:
+        self._has_news = True
         self._guarded(lambda: self._scheduler.on_end(trial))
+
+    def changed_trust(self) -> str | None:
+        """Its line for the status, if it has heard anything that may change that."""
+        if not self._has_news:
+            return None
+        self._has_news = False
+        return self._guarded(lambda: str(self._scheduler.describe_trust())[:_LONGEST_LINE])
 
     def on_free_worker(self, can_start: bool, check: Callable[[Resume | Drop], None]) -> Resume | Drop | None:
         def ask() -> Resume | Drop | None:

@@ -100,6 +100,7 @@ class Standing:
     waiting: str = ""
     benched: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
+    trust: str = ""  # the scheduler's words on early steps
 
     @property
     def needs_driver(self) -> bool:

@@ -32,10 +32,16 @@ class TrialView:
     seconds: float = 0.0
     checkpoint_step: int | None = None  # where it would resume; None: from the start
     reason: str = ""
+    # The rest of `losses` at the same steps as `rungs`, where there are several objectives.
+    other_rungs: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def loss(self) -> float:
         return self.losses[0] if self.losses else float("inf")
+
+    def losses_at(self, rung: int) -> tuple[float, ...]:
+        """`losses` as they stood at one of its `rungs`. What was not recorded there counts as it is now."""
+        return (self.rungs[rung], *self.other_rungs.get(rung, self.losses[1:]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Problem:
     is_new: Callable[[Mapping[str, Any]], bool] = field(default=lambda params: True, repr=False)
     stops_early: bool = False  # the scheduler stops poor trials, so that a bad guess costs little
     steps_parameter: str | None = None  # the parameter that gives each trial its own max_steps
+    time_budget_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +159,10 @@ class Scheduler(_Plugin):
     def on_result(self, trial: TrialView, result: Result) -> Decision | None:
         """Hears each step once, except the one that ends a trial. None means continue."""
         return None
+
+    def describe_trust(self) -> str:
+        """A line for `hpod status` on how far it trusts early steps. Asked after rungs and trials' ends."""
+        return ""
 
     def on_pause(self, trial: TrialView) -> None:
         """A trial that this scheduler paused has saved its state, and can be resumed."""

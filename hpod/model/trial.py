@@ -116,6 +116,7 @@ class Trial:
     handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
     # The step of its score when a scheduler last changed it, and the parameters that made that score.
     scored_with: Change | None = None
+    other_rungs: dict[int, tuple[float, ...]] = field(default_factory=dict)  # of the further objectives
 
     def can(self, event: TrialEvent) -> bool:
         return (self.state, event) in TRIAL_MOVES
@@ -181,6 +182,7 @@ class Trial:
             seconds=self.seconds,
             checkpoint_step=self.latest.progress.step if self.latest else None,
             reason=self.reason,
+            other_rungs=self.other_rungs,
         )
 
 

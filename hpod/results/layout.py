@@ -92,7 +92,12 @@ def decode_trial(text: str) -> Trial:
         return codec.decode(Trial, base64.b64decode(data[_EXACT]))
     if not isinstance(data, dict) or not isinstance(data.get("rungs"), dict):
         raise ValueError("not a trial")
-    return codec.structure(Trial, data | {"rungs": {int(step): loss for step, loss in data["rungs"].items()}})
+    by_step = {
+        name: {int(step): losses for step, losses in data[name].items()}
+        for name in ("rungs", "other_rungs")
+        if isinstance(data.get(name), dict)
+    }
+    return codec.structure(Trial, data | by_step)
 
 
 class Stamper:

@@ -29,7 +29,8 @@ schedulers = Registry(
     "scheduler",
     "hpod.schedulers",
     {
-        "auto": "hpod.search.curve_halving:CurveHalving",
+        "auto": "hpod.search.learned:Learned",
+        "learned": "hpod.search.learned:Learned",
         "none": "hpod.search.halving:NoScheduler",
         "asha": "hpod.search.halving:Asha",
         "hyperband": "hpod.search.halving:Hyperband",
@@ -120,6 +121,7 @@ def make_problem(settings: Settings, seed: int) -> Problem:
         allows=settings.allows,
         stops_early=not (in_full or (_is(schedulers, scheduler, "auto") and _why_no_stopping(settings))),
         steps_parameter=settings.steps_parameter,
+        time_budget_s=settings.time_budget_s,
     )
 
 

@@ -30,9 +30,22 @@ def list_steps(steps: Sequence[int]) -> str:
     return f"step{'s' * (len(steps) > 1)} {shown}{', ...' * (len(steps) > _SHOWN)}"
 
 
+def length_of(problem: Problem, trial: TrialView) -> int | None:
+    """The trial's own max_steps."""
+    length: int | None = trial.params.get(problem.steps_parameter or "", problem.max_steps)
+    return length
+
+
 def show(problem: Problem, loss: float) -> str:
-    """A loss as the value that the user reported."""
-    return f"{problem.objectives[0].value(loss):.6g}" if math.isfinite(loss) else "not finite"
+    """A loss of the first objective as the value that the user reported."""
+    return show_all(problem, [loss])
+
+
+def show_all(problem: Problem, losses: Sequence[float]) -> str:
+    return " and ".join(
+        f"{objective.value(loss):.6g}" if math.isfinite(loss) else "not finite"
+        for objective, loss in zip(problem.objectives, losses, strict=False)
+    )
 
 
 def stop(problem: Problem, rung: int, loss: float, threshold: float, detail: str) -> Decision:
@@ -72,6 +85,9 @@ class Standings:
             for only_feasible in {False, entry[1]}:
                 bisect.insort(self._losses[rung, only_feasible], loss)
         self._entered[trial.number] = entry
+
+    def entrants(self, rung: int) -> int:
+        return len(self._losses[rung, False])
 
     def field(self, trial: TrialView, rung: int) -> Sequence[float]:
         """The losses that the trial is up against, its own included.

@@ -132,6 +132,35 @@ def test_an_old_worker_passes_over_a_trial_whose_work_has_a_new_field(box, old, 
     assert ran_on_old(job, old) == [False, True, False]
 
 
+def test_a_search_that_the_first_releases_auto_began_goes_on_stopping_trials(own, old):
+    code = """
+        def train(config, trial):
+            while "HOLD" in os.environ and trial.number == 12:
+                time.sleep(0.05)
+            for step in trial.steps():
+                trial.report(loss=config["x"] + 0.01 / step)
+    """
+    own.hpod("broker", "start", env=old, timeout=900)
+    job = Job(own, code, trials=30, max_steps=16, searcher=None, scheduler=None, max_concurrent=1, seed=0)
+    own.hpod("submit", job.file, env=old)
+    worker = job.worker(env=old | {"HOLD": "1"})
+    wait_for(lambda: len(own.json("trials", job.name, env=old)) > 12)
+    before = own.json("trials", job.name, "--sort", "number", env=old)[:12]
+    worker.process.kill()
+    own.hpod("broker", "stop", env=old)
+
+    own.hpod("broker", "start")
+    job.worker()
+    trials = job.wait()
+    assert [each["reason"] for each in trials[:12]] == [each["reason"] for each in before]
+    assert (
+        {each["state"] for each in before}
+        == {each["state"] for each in trials[12:]}
+        == {"completed", "stopped"}
+    )
+    assert job.status()["trust"].startswith("trusted at step 2")
+
+
 def test_a_search_that_the_first_release_began_is_finished_by_this_one(own, old):
     script = """
         import os, pathlib, time

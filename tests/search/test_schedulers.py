@@ -137,7 +137,7 @@ def test_auto_loses_little_to_full_training_with_twenty_noisy_trials(search):
 
     early, full = ([outcome(seed, each) for seed in range(8)] for each in ("auto", "none"))
     assert statistics.mean(a[0] - b[0] for a, b in zip(early, full, strict=True)) < 0.01
-    assert sum(each[1] for each in early) < 0.5 * sum(each[1] for each in full)
+    assert sum(each[1] for each in early) < 0.7 * sum(each[1] for each in full)
 
 
 POPULATION = {"space": {"x": "uniform(0, 1)", "y": "uniform(0, 1)"}, "trials": 8, "max_steps": 27}

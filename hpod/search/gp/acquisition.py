@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from hpod.model.plugins import Problem, TrialView
 from hpod.search.gp.encoding import Encoding
-from hpod.search.gp.evidence import Evidence
+from hpod.search.gp.evidence import Evidence, Sample
 from hpod.search.gp.gaussian_process import Array, GaussianProcess
 
 _ANYWHERE = 64
@@ -20,14 +21,22 @@ _RADII = (0.05, 0.15, 0.4)
 _MOST_ON_BOUNDS = 0.8
 _FIRST_STEPS = 8
 _FEW_POINTS = 60
+# A model of the very points that it chose is surer than it should be. A warm start's are not among them.
+_BOLDNESS = 2.1
+_BOLD_FROM = 8  # trials
+_BOLD_UNTIL = 2 / 3  # of `trials`. What is explored later would hardly be used
+# Improvement is divided by this power of the seconds. At 1, the cheapest corner would fill the search.
+_THRIFT = 0.8
 
 
 class Acquisition:
-    def __init__(self, problem: Problem, boldness: float) -> None:
-        self._boldness = boldness
+    def __init__(self, problem: Problem, weighs_cost: bool) -> None:
+        self._bold_until = _BOLD_UNTIL * (problem.trials or math.inf)
         self._encoding = Encoding(problem.space)
         self._evidence = Evidence(problem, self._encoding)
-        self._model = GaussianProcess(self._encoding.owners)
+        owners = self._encoding.owners
+        self._model = GaussianProcess(owners)
+        self._cost_model = GaussianProcess(owners) if weighs_cost else None
         self._fits = 0
         self._threads = ThreadpoolController()
 
@@ -36,9 +45,10 @@ class Acquisition:
         self._evidence.update(trials)
         # The matrices are small, and threads that spin for one another crawl on a machine full of trials.
         with self._threads.limit(limits=1, user_api="blas"):
-            return map(self._encoding.params, self._ranked(np.random.default_rng(seed)))
+            boldness = _BOLDNESS if _BOLD_FROM <= len(trials) < self._bold_until else 1.0
+            return map(self._encoding.params, self._ranked(np.random.default_rng(seed), boldness))
 
-    def _ranked(self, generator: np.random.Generator) -> Array:
+    def _ranked(self, generator: np.random.Generator, boldness: float) -> Array:
         encoding = self._encoding
         if (sample := self._evidence.sample(generator)) is None:
             return np.empty(0)
@@ -46,9 +56,22 @@ class Acquisition:
         steps = int(len(sample.targets) < _FEW_POINTS or self._fits % 3 == 0) if self._fits else _FIRST_STEPS
         self._fits += 1
         self._model.fit(encoding.features(sample.units), sample.targets, sample.noise, steps)
-        score = self._model.expected_improvement(encoding.features(self._evidence.pending()), self._boldness)
+        score = self._model.expected_improvement(encoding.features(self._evidence.pending()), boldness)
         units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
-        return units[np.argsort(-score(encoding.features(units)), kind="stable")]
+        worth = score(encoding.features(units)) / self._costs(sample, units, steps) ** _THRIFT
+        return units[np.argsort(-worth, kind="stable")]
+
+    def _costs(self, sample: Sample, units: Array, steps: int) -> Array:
+        """The seconds that each point is expected to take, start included, as a multiple of the usual."""
+        timed = sample.seconds > 0
+        if self._cost_model is None or timed.sum() < 3:
+            return np.ones(len(units))
+        logs = np.log(sample.seconds[timed])
+        if (spread := logs.std()) == 0:
+            return np.ones(len(units))
+        features = self._encoding.features(sample.units[timed])
+        self._cost_model.fit(features, (logs - logs.mean()) / spread, np.zeros(len(logs)), steps)
+        return np.asarray(np.exp(spread * self._cost_model.predict(self._encoding.features(units))))
 
     def _scatter(self, leaders: Array, generator: np.random.Generator) -> Array:
         """Points anywhere, and points near the leaders. Many lie on bounds, where a trend leads."""

@@ -11,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpod.model.plugins import Problem, TrialView
+from hpod.model.states import TrialState
 from hpod.search.gp.encoding import Encoding
-from hpod.search.gp.gaussian_process import Array
+from hpod.search.gp.gaussian_process import Array, GaussianProcess
 from hpod.search.history import Changes, fitting, has_score, is_bad
+from hpod.search.trust import Trust
 
 _MOST_POINTS = 96
 _MOST_PENDING = 64
 _BORROWED_NOISE = 0.1
+_LEAST_OWN = 3  # trials, by which to judge a warm start
+_UNFINISHED_NOISE = 2.0  # where a place at the trial's last rung says nothing
 _GRAIN = 0.01  # of the way from the best loss to the median
 _quantile = NormalDist().inv_cdf
 
@@ -29,6 +33,8 @@ class Sample:
     units: Array
     targets: Array
     noise: Array
+    borrowed: NDArray[np.bool_]
+    seconds: Array  # of the completed trials, and 0 for the others
 
 
 class Evidence:
@@ -39,6 +45,7 @@ class Evidence:
         self._encoding = encoding
         self._borrowed = len(problem.warm_start)
         self._changes = Changes()
+        self._trust = Trust(problem)
         self._trials: list[TrialView] = []
         self._losses = np.empty((0, len(problem.objectives)))  # NaN: the trial says nothing
         self._units: dict[int, Array | None] = {}  # encoded when first needed; None: outside the space
@@ -51,6 +58,8 @@ class Evidence:
         self._losses = np.concatenate([self._losses, new])
         for row, trial in self._changes.since(self._trials):
             self._units.pop(row, None)
+            if row >= self._borrowed and trial.rungs:
+                self._trust.enter(trial)
             (self._pending.discard if trial.state.ended else self._pending.add)(row)
             for standing in trial.rungs.items():
                 self._first_at.setdefault(standing, row)
@@ -81,8 +90,26 @@ class Evidence:
 
     def sample(self, generator: np.random.Generator) -> Sample | None:
         """The best trials and a draw of the others. None while there is nothing to tell apart."""
+        sample = self._sample(generator, first_row=0)
+        if sample is not None and self._is_misled(sample):
+            return self._sample(generator, first_row=self._borrowed)
+        return sample
+
+    def _is_misled(self, sample: Sample) -> bool:
+        """Whether the warm start fails to foretell the order of the experiment's own trials."""
+        borrowed = sample.borrowed
+        if not borrowed.any() or (~borrowed).sum() < _LEAST_OWN:
+            return False
+        features = self._encoding.features(sample.units)
+        model = GaussianProcess(self._encoding.owners)
+        model.fit(features[borrowed], sample.targets[borrowed], sample.noise[borrowed], steps=0)
+        foretold = model.predict(features[~borrowed])
+        found = sample.targets[~borrowed]
+        return bool((foretold - foretold.mean()) @ (found - found.mean()) < 0)
+
+    def _sample(self, generator: np.random.Generator, first_row: int) -> Sample | None:
         while True:
-            rows = np.flatnonzero(~np.isnan(self._losses[:, 0]))
+            rows = first_row + np.flatnonzero(~np.isnan(self._losses[first_row:, 0]))
             if len(rows) < 2:
                 return None
             shares = self._shares(rows, generator)
@@ -96,7 +123,20 @@ class Evidence:
         if np.ptp(shares) == 0:
             return None
         targets = np.array([_quantile(each) for each in shares[order].tolist()])
-        return Sample(np.array(units), targets, np.where(rows[order] < self._borrowed, _BORROWED_NOISE, 0.0))
+        trials = [self._trials[row] for row in rows[order].tolist()]
+        borrowed = rows[order] < self._borrowed
+        noise = _BORROWED_NOISE * borrowed + _UNFINISHED_NOISE * np.sqrt(self._doubts(trials))
+        seconds = np.array([each.seconds * (each.state is TrialState.COMPLETED) for each in trials])
+        return Sample(np.array(units), targets, noise, borrowed, seconds)
+
+    def _doubts(self, trials: Sequence[TrialView]) -> Array:
+        """A score from before a trial's end counts only as far as a place at its last rung is trusted."""
+        lasts = [
+            max(each.rungs) * self._trust.stretch(each) if each.rungs and _is_unfinished(each) else None
+            for each in trials
+        ]
+        doubts = {rung: 0.0 if rung is None else self._trust.doubt(rung) for rung in set(lasts)}
+        return np.array([doubts[each] for each in lasts])
 
     def _shares(self, rows: NDArray[np.intp], generator: np.random.Generator) -> Array:
         """Each trial's place among the others, in (0, 1). Places ignore scale and outliers."""
@@ -111,6 +151,10 @@ class Evidence:
         # Earlier experiments may have had other data or other steps, so only their order is borrowed.
         borrowed = int(np.searchsorted(rows, self._borrowed))
         return np.concatenate([_places(_coarse(each)) for each in (losses[:borrowed], losses[borrowed:])])
+
+
+def _is_unfinished(trial: TrialView) -> bool:
+    return trial.state is not TrialState.COMPLETED and not is_bad(trial)
 
 
 def _coarse(losses: Array) -> Array:

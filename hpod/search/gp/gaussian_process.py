@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 # Log-normal priors, as (median, deviation of the logarithm), for targets of variance one on the unit cube.
-_LENGTH = (1.0, 1.0)
+_LENGTH = (1.5, 1.0)
 _SIGNAL = (1.0, 1.0)
 _NOISE = (0.05, 1.5)
 _JITTER = 1e-5
@@ -93,6 +93,9 @@ class GaussianProcess:
 
     def _between(self, one: Array, other: Array) -> Array:
         return np.asarray(self._signal * _matern(_distances(one, other)))
+
+    def predict(self, features: Array) -> Array:
+        return np.asarray(self._between(features / self._lengths, self._points) @ self._weights + self._mean)
 
     def expected_improvement(self, pending: Array, boldness: float) -> Callable[[Array], Array]:
         """As a function of features, with the uncertainty multiplied by `boldness`.
