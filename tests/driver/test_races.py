@@ -248,7 +248,7 @@ def test_a_request_that_meets_a_claim(staged, action, claimed):
     actor = Actor(stage)
     stage.settle()
     ticket = actor.claim() if claimed else None
-    stage.update(max_steps=3) if action == "update" else stage.ask(action)
+    stage.update(step_limit=3) if action == "update" else stage.ask(action)
     stage.settle()
     if ticket:
         assert ticket.halt() is Halt.DROP
