@@ -203,3 +203,20 @@ def test_status_says_how_far_early_steps_are_trusted_and_the_export_keeps_every_
     assert job.status()["trust"] in box.hpod("status", job.name).stdout
     exported = hpod.load(box.project / "hpod-results" / job.name).trials
     assert [each.reason for each in exported] == [each["reason"] for each in job.trials()]
+
+
+def test_a_good_initial_point_speeds_the_search_and_a_bad_one_costs_little(search):
+    def curve(config):
+        return [sum((each - 0.3) ** 2 for each in config.values()) + 1 / step for step in STEPS], 1.0
+
+    def typical_best(initial):
+        keys = {"space": space, "max_steps": 32, "step_budget": 320, "initial": initial}
+        return (
+            statistics.median(search(curve, seed=seed, **keys).standing.best_score for seed in range(9))
+            - 1 / 32
+        )
+
+    space = dict.fromkeys("abcdefgh", "uniform(0, 1)")
+    unaided = typical_best(None)
+    assert typical_best([dict.fromkeys(space, 0.36)]) < unaided / 2
+    assert typical_best([dict.fromkeys(space, 1.0)]) < 1.5 * unaided
