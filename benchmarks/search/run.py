@@ -83,7 +83,7 @@ def plot(by_family, trainings, path):
                 compute[shown], runs.mean(0)[shown], **style
             )
         axes.set_ylim(bottom=0)
-    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
+    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=4)
     figure.savefig(path, dpi=80)
 
 
