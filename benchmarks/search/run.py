@@ -46,9 +46,9 @@ def measure(family, chosen, method, arguments):
 
 def factor(ours, theirs):
     """How many times less compute it takes to reach the rival's final regret. Below 1, it takes more."""
-    if ours[-1] <= theirs[-1]:
-        return POINTS / (1 + np.argmax(ours <= theirs[-1]))
-    return (1 + np.argmax(theirs <= ours[-1])) / POINTS
+    goal = max(ours[-1], theirs[-1])
+    our_time, their_time = (1 + np.flatnonzero(each <= goal)[0] for each in (ours, theirs))
+    return POINTS / our_time if goal == theirs[-1] else their_time / POINTS
 
 
 def error(runs):

@@ -41,8 +41,8 @@ class Learned(Scheduler):
 
     def setup(self, problem: Problem, trials: Sequence[TrialView]) -> None:
         super().setup(problem, trials)
-        self._gentle = problem.trials is not None and problem.trials <= _FEW_TRIALS
-        self._temper = _GENTLE if self._gentle else _USUAL
+        has_few_trials = problem.trials is not None and problem.trials <= _FEW_TRIALS
+        self._temper = _GENTLE if has_few_trials else _USUAL
         self._ladder = ladder(problem, 2)
         self._trust = make_trust(problem)
         for trial in trials:
@@ -54,6 +54,11 @@ class Learned(Scheduler):
         first = length * self._temper.first_rung
         return [each for each in self._ladder if first <= each <= length * _LAST_RUNG]
 
+    def _stopping_rungs(self, length: int) -> list[int]:
+        """Without the first, if every trial passes that."""
+        rungs = self._rungs(length)
+        return rungs[1:] if self._temper.paced == 1 else rungs
+
     @property
     def _has_one_length(self) -> bool:
         return self.problem.max_steps is not None and not self.problem.steps_parameter
@@ -63,10 +68,10 @@ class Learned(Scheduler):
 
     def describe(self) -> str:
         text = "stops trials that fall behind, as early as proves safe"
-        text += " (gently, as there are few trials)" * self._gentle
+        text += " (gently, as there are few trials)" * (self._temper is _GENTLE)
         if self.problem.max_steps is None:
             return f"{text}, once a completed trial has shown their length"
-        if not (steps := self._rungs(self.problem.max_steps)[self._gentle :]):
+        if not (steps := self._stopping_rungs(self.problem.max_steps)):
             return "no early stopping, because max_steps leaves too few steps after min_steps"
         return f"{text}, at the rungs{'' if self._has_one_length else ' of the longest'}, {list_steps(steps)}"
 
@@ -76,7 +81,7 @@ class Learned(Scheduler):
             return "not judged until a trial has completed"
         shares = {
             rung: math.floor(self._places(rung)) / entrants
-            for rung in self._rungs(length)[self._gentle :]
+            for rung in self._stopping_rungs(length)
             if (entrants := self._trust.entrants(rung))
         }
         parts = [

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from hpod.model.plugins import Problem, TrialView
 from hpod.model.states import TrialState
 from hpod.model.trial import dominates
+from hpod.search.history import has_score
 from hpod.search.rungs import Standings, length_of, place_in
 
 _LEADERS = 5
@@ -158,7 +159,7 @@ class ParetoTrust(Trust):
 
 def _can_be_best(trial: TrialView) -> bool:
     is_out = not trial.feasible or trial.discarded or trial.state is TrialState.FAILED
-    return not is_out and bool(trial.losses) and math.inf not in trial.losses
+    return not is_out and has_score(trial)
 
 
 def _has_passed(trial: TrialView, rung: int) -> bool:
