@@ -49,6 +49,7 @@ class Job:
     preload: tuple[str, ...] = ()
     resident: str | None = None  # the folder of a reused process
     rehearsal: bool = False  # `hpod try` wants to hear what the trial does
+    listen: str | None = None  # the logging library whose calls count as reports
 
     @property
     def work(self) -> str:

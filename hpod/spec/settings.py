@@ -74,6 +74,9 @@ class Settings:
             write=lambda patterns: patterns or None,
         ),
     )
+    listen: str | None = setting(
+        None, Form(Literal["wandb", "tensorboard", "mlflow"], "wandb, tensorboard or mlflow")
+    )
     scoring: Scoring = joint_setting(
         MISSING, minimize=_METRIC_NAMES, maximize=_METRIC_NAMES, score=sections.SCORE
     )

@@ -110,6 +110,7 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
         resume=revision.variables.words(settings.resume),
         booleans=settings.booleans,
         patterns=settings.metrics,
+        listen=settings.listen,
         config=build_config(revision.constants, work.params),
         number=work.trial,
         attempt=work.attempt,
