@@ -76,11 +76,11 @@ class Attempts:
         if not isinstance(started, Started):  # it was unreadable
             started = Started(self._state.round.time, message.supervisor, "an unknown host")
         place = (started.worker, started.host, started.devices, started.pid)
-        trial.attempts.append(
-            Attempt(message.ticket, message.supervisor, *place, started.time, trial.revision)
-        )
+        attempt = Attempt(message.ticket, message.supervisor, *place, started.time, trial.revision)
+        attempt.threads = started.threads
+        trial.attempts.append(attempt)
         trial.attempts.sort(key=lambda each: each.ticket)
-        return next(each for each in trial.attempts if each.ticket == message.ticket)
+        return attempt
 
     def _start(self, trial: Trial, message: Message) -> Attempt:
         assert trial.work is not None

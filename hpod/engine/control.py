@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from typing import Any
 
 from hpod.engine import seeds
 from hpod.engine.inputs import PluginFault
@@ -40,6 +41,8 @@ class Control:
                 self.end_search(request.reason)
         elif request.action == "update":
             self._update(request)
+        elif request.action == "enqueue":
+            self._enqueue(request.params or {})
         elif request.action == "retry":
             self._retry(numbers)
         elif request.action in ("discard", "restore"):
@@ -83,10 +86,27 @@ class Control:
 
     def _update(self, request: Request) -> None:
         """The driver has already built this engine from the new revision."""
-        state = self._state
         if request.revision is None or request.revision <= self._standing.revision:
             return
         self._standing.revision = request.revision
+        self._reopen()
+
+    def _enqueue(self, params: dict[str, Any]) -> None:
+        """The driver has just built this engine, so its searcher has not claimed the next number."""
+        state = self._state
+        self._reopen()
+        if self._machine.phase.is_over:
+            return
+        for _ in range(state.settings.repeats):
+            trial = state.add_trial(self._standing.points, params)
+            trial.hunch = True
+            if self._machine.phase.is_paused:
+                trial.move(TrialEvent.PAUSE, "the experiment is paused")
+        self._standing.points += 1
+
+    def _reopen(self) -> None:
+        """Search on, and take back the work that no worker has started."""
+        state = self._state
         self._machine.move_stage(ExperimentEvent.UPDATE)
         self.move(ExperimentEvent.UPDATE)
         for number in sorted(state.open):

@@ -141,7 +141,11 @@ class WorkPlanner:
         limit = self._state.settings.max_concurrent
         if self.active and state.backlog:
             places = len(state.backlog) if limit is None else limit - len(state.open)
-            for number in heapq.nsmallest(max(0, places), state.backlog):
+            # Workers claim the lowest number first, so the others are held back until a hunch has started.
+            waiting = (state.trials[number] for number in state.unfinished)
+            hunches = {each.number for each in waiting if each.hunch and not each.attempts}
+            ready = state.backlog & hunches if hunches else state.backlog
+            for number in heapq.nsmallest(max(0, places), ready):
                 self._lifecycle.issue(state.touch(number))
             state.reindex()
 

@@ -86,6 +86,7 @@ class Started:
     host: str
     devices: tuple[str, ...] = ()
     pid: int | None = None
+    threads: int | None = None  # of each process. Sums in floating point depend on it
 
 
 @dataclass  # a frozen one takes three times as long to make
@@ -156,6 +157,7 @@ class Request:
     trials: tuple[int, ...] = ()
     revision: int | None = None
     reason: str = ""
+    params: dict[str, Any] | None = None  # of a hunch
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Attempt:
     charged: bool = False  # it cost the trial a retry
     cut_short: bool = False  # hpod ended code that had more to do
     disk_was_full: bool = False
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         # A driver holds every attempt of its experiment, and these are the same in thousands.
@@ -113,6 +114,7 @@ class Trial:
     # The scheduler's reason for a pause that was lost before its save. It trains back to that step first.
     owed_pause: str | None = None
     retried: bool = False  # at a user's request
+    hunch: bool = False  # a user chose its values while the search ran, and it starts before any other
     handicap: int = 0  # a score from before its end ranks behind those with a lower handicap
     # The step of its score when a scheduler last changed it, and the parameters that made that score.
     scored_with: Change | None = None

@@ -19,6 +19,7 @@ from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.session import OtherRank, Session
 from hpod.runtime.signals import Signals
+from hpod.runtime.startup import hpod_post_mortem
 
 _AFTER_MAX_STEPS = " (this came after max_steps: if it was training on, have its loop end there)"
 _FILE_TIME_S = 0.02  # how far a file's time may lag the clock
@@ -46,6 +47,8 @@ def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> Attempt
             end = TERMINATED
         else:
             print(end.traceback, end="", file=sys.stderr)
+            if not job.command:  # a program opens its own
+                hpod_post_mortem.offer(error)
             end = end if end.fatal else session.ending or end
     finally:
         trial.set_current(None)

@@ -90,7 +90,7 @@ def encode(revision: Revision) -> bytes:
     data = needs.written(dataclasses.replace(revision, settings=settings))
     code = data["code"]
     # A machine that lacks the repository does without it anyway, and every trial imports from `.`.
-    for name in ("checkout", *(["import_paths"] if revision.code.import_paths == (".",) else [])):
+    for name in ("checkout", "packages", *(["import_paths"] if revision.code.import_paths == (".",) else [])):
         if name in code:
             optional[f"code.{name}"] = code.pop(name)
     body = codec.pack(data | {"optional": optional})
