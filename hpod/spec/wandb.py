@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-import shlex
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.spec.checks import safe_name
-from hpod.spec.command import PATHS, split_command
+from hpod.spec.command import PATHS
 from hpod.spec.documents import read_document
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Choices
 from hpod.spec.values import brief, is_number, read_word, write_value
 from hpod.spec.wandb_command import DEFAULT_COMMAND, CommandConverter
 from hpod.spec.wandb_parameters import Converted, convert_parameter
+from hpod.spec.writing import command_text, comment_lines, yaml_value
 
 _SEARCHERS = {"grid": "grid", "random": "random", "bayes": "gp", "custom": "auto"}
 _RESERVED = ("prior", "when")
@@ -46,23 +45,6 @@ def _read_bare(word: str) -> Any:
     if re.fullmatch(r"[-+]?0[0-7]{1,20}", word):
         return int(word, 8)
     return word if word == "None" else read_word(word)
-
-
-def _yaml(value: Any) -> str:
-    bare = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value) and read_word(value) == value
-    return value if bare else write_value(value)
-
-
-def _command_text(words: list[str]) -> str:
-    """One line where that reads back as the same arguments, else a list."""
-    line = " ".join(word if re.fullmatch(r"[\w{}=+./:,@%!-]+", word) else shlex.quote(word) for word in words)
-    try:
-        if list(split_command(line)) != words:
-            return write_value(words)
-    except InputError:
-        return write_value(words)
-    bare = re.fullmatch(r"[A-Za-z][\w{}=+./! -]*", line) and read_word(line) == line
-    return line if bare else write_value(line)
 
 
 class _Converter:
@@ -97,16 +79,14 @@ class _Converter:
 
     def _comment(self, *notes: str, indent: str = "", hang: str = "") -> None:
         for note in notes:
-            printable = "".join(each if each.isprintable() else " " for each in note)
-            wrapped = textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)
-            self._lines += (f"{indent}# {hang}{line}" for line in wrapped)
+            self._lines += comment_lines(note, indent, hang)
 
     def _put(self, key: str, text: str, *notes: str, indent: str = "") -> None:
         self._comment(*dict.fromkeys(notes), indent=indent)
-        self._lines.append(f"{indent}{_yaml(key)}: {text}")
+        self._lines.append(f"{indent}{yaml_value(key)}: {text}")
 
     def _leave(self, prefix: str, remaining: dict[Any, Any]) -> None:
-        self._unused += (f"{prefix}{key}: {_yaml(value)}" for key, value in remaining.items())
+        self._unused += (f"{prefix}{key}: {yaml_value(value)}" for key, value in remaining.items())
 
     def _section(self, key: str, value: Any) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -117,7 +97,7 @@ class _Converter:
         if "name" in self._sweep:
             name = str(self._sweep.pop("name"))
             notes = [] if safe_name(name) == name else [f"Changed to suit a folder; it was {name}."]
-            self._put("name", _yaml(safe_name(name)), *notes)
+            self._put("name", yaml_value(safe_name(name)), *notes)
 
     def _parameters(self, group: Any, key: str, prefix: str, grid: bool) -> Iterator[tuple[str, Converted]]:
         for name in self._section(key, group):
@@ -149,7 +129,7 @@ class _Converter:
         words = converter.convert(command)
         if not words or not words[0]:
             raise SettingError("command", "names no program. Add ${program}.")
-        self._put("command", _command_text(words), *converter.notes)
+        self._put("command", command_text(words), *converter.notes)
 
     def _objectives(self) -> None:
         several = self._sweep.pop("metrics", [])
@@ -185,13 +165,13 @@ class _Converter:
         )
         for goal, names in goals.items():
             if names:
-                self._put(goal, _yaml(names[0] if len(names) == 1 else names))
+                self._put(goal, yaml_value(names[0] if len(names) == 1 else names))
         if len(written) == 1:
             self._put(
                 "score", "best", "A trial scores its best value; W&B's tables show its last (score: last)."
             )
         if target is not None:
-            self._put("target", _yaml(target))
+            self._put("target", yaml_value(target))
 
     def _search(self, method: str) -> None:
         notes = {
@@ -244,9 +224,9 @@ class _Converter:
             if not isinstance(prior, Choices):
                 sections["space"].append((name, prior.text, notes))
             elif each.constant and not has_children and not beside_parent:
-                sections["config"].append((name, _yaml(prior.values[0]), notes))
+                sections["config"].append((name, yaml_value(prior.values[0]), notes))
             else:
-                text = prior.text if prior.weights else f"[{', '.join(map(_yaml, prior.values))}]"
+                text = prior.text if prior.weights else f"[{', '.join(map(yaml_value, prior.values))}]"
                 sections["space"].append((name, text, notes))
         for section, entries in sections.items():
             self._lines += [f"{section}:"] if entries else []

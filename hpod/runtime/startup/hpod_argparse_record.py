@@ -9,7 +9,7 @@ from __future__ import annotations
 import _thread  # this and sys._getframe, since threading and inspect would slow every program's start
 import contextlib
 import functools
-import importlib.machinery
+import importlib
 import json
 import os
 import sys
@@ -33,33 +33,9 @@ def watch() -> None:
         return
     recorder = _Recorder(path)
     tyro_record = importlib.import_module("hpod_tyro_record")
-    sys.meta_path.insert(0, _AfterImport("tyro", lambda tyro: tyro_record.attach(tyro, recorder.write)))
-    if "argparse" in sys.modules:
-        recorder.attach(sys.modules["argparse"])
-    else:
-        sys.meta_path.insert(0, _AfterImport("argparse", recorder.attach))
-
-
-class _AfterImport:
-    """A finder that calls back when one module has been imported."""
-
-    def __init__(self, name: str, callback: Callable[[Any], None]) -> None:
-        self._name = name
-        self._callback = callback
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name == self._name else None
-        if spec is None or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_call(module: Any) -> None:
-            execute(module)
-            self._callback(module)
-
-        loader.exec_module = execute_and_call
-        return spec
+    after_import = importlib.import_module("hpod_after_import").after_import
+    after_import("tyro", lambda tyro: tyro_record.attach(tyro, recorder.write))
+    after_import("argparse", recorder.attach)
 
 
 class _Parse:

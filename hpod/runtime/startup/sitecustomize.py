@@ -14,6 +14,10 @@ def _start() -> None:
     try:
         importlib.import_module("hpod_device_pin").guard_program()
         importlib.import_module("hpod_argparse_record").watch()
+        importlib.import_module("hpod_output_order").keep()
+        importlib.import_module("hpod_post_mortem").watch()
+        if "HPOD_INIT_RECORD" in os.environ:
+            importlib.import_module("hpod_init_record").watch()
     finally:
         # The program finds the path, and the sitecustomize, that it would have without hpod.
         sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _FOLDER]
