@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import re
 import selectors
 import signal
 import socket
@@ -19,9 +20,11 @@ from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, FatalErr
 from hpod.runtime.channel import Channel, TrialChannel
 from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders
+from hpod.runtime.listening_rank import ListeningRank
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.parsed_arguments import ParsedArguments
 from hpod.runtime.printed_metrics import PrintedMetrics
+from hpod.runtime.program_listener import ProgramListener
 from hpod.runtime.program_output import ProgramOutput
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
@@ -30,7 +33,9 @@ from hpod.runtime.trial import ADDRESS_VARIABLE
 _TICK_S = 0.05
 _WATCHING_TICK_S = 0.015  # while a checkpoint folder is watched, or a verdict awaited
 _LEAVING_S = 3.0  # between being told to leave and SIGTERM, and again until SIGKILL
+_UPLOADING_S = 20.0  # in place of the first, for a logging library that is ending its run
 _MOST_WAITING_LINES = 10_000
+_WANDB_FOOTER = re.compile(r"(\x1b\[[\d;]*m)?wandb(\x1b\[0m)?:(?! ERROR)")  # it follows the traceback
 
 
 def run(session: Session, channel: TrialChannel, signals: Signals | None) -> AttemptEnd:
@@ -47,6 +52,8 @@ class _Program:
         self._selector = selectors.DefaultSelector()
         self._output = ProgramOutput(self._selector, keeps_lines=bool(self._main_rank and job.patterns))
         self._printed: PrintedMetrics | None = None
+        self._listener = ProgramListener(session, self._selector) if job.listen else None
+        self._was_lent = False
         self._parsed = ParsedArguments(job)
         self._is_training = False
         self._read_until = 0.0  # what was printed before has been read
@@ -66,7 +73,8 @@ class _Program:
     def run(self) -> AttemptEnd:
         address = os.path.join(self._job.folder, f"rank-{self._job.rank}")
         tick_s = _WATCHING_TICK_S if self._printed and self._session.state.uses_folder else _TICK_S
-        with self._selector, handover.offer(address) as listener, self._start(address) as process:
+        serving = self._listener.serving() if self._listener else contextlib.nullcontext()
+        with self._selector, serving, handover.offer(address) as listener, self._start(address) as process:
             self._selector.register(listener, selectors.EVENT_READ, lambda: self._lend(listener))
             for stream, pipe in ((1, process.stdout), (2, process.stderr)):
                 assert pipe is not None
@@ -90,6 +98,8 @@ class _Program:
             self._main_rank.rehearse(protocol.CommandBuilt(built))
         words, env = program_environment.resolve(self._job, built)
         env |= device_pin.environment(self._job) | self._parsed.environment(env)
+        if self._listener:
+            env |= self._listener.environment(env)
         env[ADDRESS_VARIABLE] = address
         try:
             return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
@@ -110,8 +120,10 @@ class _Program:
         for warning in device_pin.warnings(self._job):
             self._session.warn(warning)
         if not self._is_training:
-            self._is_training = bool(self._borrower or (self._printed and self._printed.has_step_waiting()))
+            self._is_training = bool(self._borrower) or self._has_step_waiting()
             self._check_arguments(final=self._is_training)
+        if self._listener:
+            self._listener.report(is_lent=bool(self._borrower))
         if self._printed:
             self._printed.report_lines()
             self._printed.note_read(self._read_until)
@@ -119,9 +131,15 @@ class _Program:
             if not self._session.ending:
                 self._printed.heed_halt()
 
+    def _has_step_waiting(self) -> bool:
+        if self._printed:
+            return self._printed.has_step_waiting()
+        return bool(self._listener and self._listener.has_step_waiting)
+
     def _check_arguments(self, final: bool) -> None:
         if final and self._main_rank and self._job.rehearsal:
-            self._main_rank.rehearse(protocol.ArgumentsParsed(self._parsed.values()))
+            read = self._listener.values_read if self._listener else {}
+            self._main_rank.rehearse(protocol.ArgumentsParsed((self._parsed.values() or {}) | read or None))
         try:
             warnings = self._parsed.check(final)
         except InputError as error:
@@ -147,6 +165,9 @@ class _Program:
             lent = request == protocol.Borrow(self._job.rank) and not busy
             if self._job.patterns:
                 self._session.warn("With `metrics` set, output is read and hpod.report is ignored.")
+            if lent and self._listener and isinstance(self._session, ListeningRank):
+                self._listener.drain()
+                self._session.flush()
             job = dataclasses.replace(self._job, progress=self._session.progress)
             files = [self._channel.socket.fileno()] if lent else []
             has_reported = job.progress != self._job.progress
@@ -155,6 +176,7 @@ class _Program:
             asker.send(protocol.Loan(job, lent, self._session.state.uses_folder, len(files) > 1), files)
             if lent:
                 self._borrower = asker
+                self._was_lent = True
                 self._selector.register(asker.socket, selectors.EVENT_READ, self._take_back)
                 return
         asker.close()
@@ -186,7 +208,8 @@ class _Program:
             return
         # One that was told to leave is on its way. So may one be that has met its own goal.
         is_polite = not self._job.patterns or (ending.outcome is Outcome.COMPLETED and self._job.stop)
-        if is_polite and now - self._told_at < _LEAVING_S:
+        patience_s = _UPLOADING_S if self._listener and self._listener.is_leaving else _LEAVING_S
+        if is_polite and now - self._told_at < patience_s:
             return
         if not (self._printed and self._printed.is_saving(now - self._told_at)):
             if self._printed and self._main_rank and ending.outcome in RESUMABLE:
@@ -198,6 +221,8 @@ class _Program:
         session = self._session
         if code == 0 or session.ending:
             self._check_arguments(final=True)
+            if self._listener:
+                self._listener.check_values_read()
         if session.ending:
             if self._printed and self._main_rank and self._terminated_at is None and code == 0:
                 self._main_rank.saver.finish(self._main_rank.progress, by_itself=True)
@@ -215,7 +240,8 @@ class _Program:
         if self._failure:
             return self._failure
         errors = self._output.errors
-        last = next((line.strip() for line in reversed(errors.splitlines()) if line.strip()), "")
+        own = (line.strip() for line in reversed(errors.splitlines()) if not _WANDB_FOOTER.match(line))
+        last = next(filter(None, own), "")
         outcome = Outcome.ERROR if code > 0 else Outcome.CRASHED
         if says_out_of_memory(errors):
             outcome = Outcome.OUT_OF_MEMORY
@@ -224,7 +250,8 @@ class _Program:
     def _conclude(self) -> AttemptEnd:
         if self._printed:
             self._printed.check_patterns()
-        elif self._main_rank:  # the program has reported for itself, and has done all that an end calls for
+        elif self._main_rank and (self._was_lent or not self._listener):
+            # The program has reported for itself, and has done all that an end calls for.
             self._main_rank.expected.note(self._main_rank.progress.last)
             return self._main_rank.completion(self._main_rank.was_cut_short)
         return self._session.conclude()

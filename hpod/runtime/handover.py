@@ -13,11 +13,11 @@ import threading
 from collections.abc import Iterator
 
 from hpod.model.errors import HpodError
-from hpod.runtime import protocol
+from hpod.runtime import listening, protocol
 from hpod.runtime.attempt_end import end_of, peak_gpu_bytes
 from hpod.runtime.channel import Channel
 from hpod.runtime.main_rank import MainRank
-from hpod.runtime.session import OtherRank, Session
+from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 
 
@@ -62,7 +62,8 @@ def take(path: str) -> Session | None:
         signals = Signals(signal.SIGTERM)
         os.register_at_fork(after_in_child=signals.close)
     channel = Channel.of(lender.take_files(1)[0], protocol.TRIAL)
-    session = (OtherRank if job.rank else MainRank)(job, channel, signals)
+    session = listening.session_for(job, channel, signals)
+    listening.in_program(session)
     if loan.uses_folder:
         session.use_folder()
     if loan.watches_reads and isinstance(session, MainRank):

@@ -119,10 +119,12 @@ class _ImportWatcher:
 
 def run_rank() -> None:
     """Call the job's function as a rank whose reports count for nothing."""
-    from hpod.runtime import running, workspace
+    from hpod.runtime import listening, running, workspace
     from hpod.runtime.session import Session
 
     job = codec.decode(Job, Path(sys.argv[1]).read_bytes())
     job = dataclasses.replace(job, rank=int(os.environ["LOCAL_RANK"]))
     workspace.enter(job)
-    running.call(Session(job), None)
+    session = Session(job)
+    with listening.in_function(session):
+        running.call(session, None)

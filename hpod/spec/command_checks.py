@@ -24,7 +24,11 @@ def check(settings: Settings, places: Places) -> None:
     """Made only at submit, so that stored experiments go on as they are."""
     if settings.command is None:
         return
+    if settings.metrics and settings.listen not in (None, "wandb"):
+        raise SettingError("listen", "metrics is given too, and would count each step again. Keep one.")
     _check_objectives(settings)
+    if settings.listen == "wandb":  # every value reaches wandb.config as it is
+        return
     for problem in (*_unplaced(settings), *_indistinct(settings)):
         warnings.warn(str(places.explain(SettingError("command", problem))), HpodWarning, stacklevel=2)
 

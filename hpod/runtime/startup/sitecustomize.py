@@ -16,6 +16,8 @@ def _start() -> None:
         importlib.import_module("hpod_argparse_record").watch()
         importlib.import_module("hpod_output_order").keep()
         importlib.import_module("hpod_post_mortem").watch()
+        if "HPOD_LISTEN" in os.environ:
+            importlib.import_module("hpod_listen").watch()
         if "HPOD_INIT_RECORD" in os.environ:
             importlib.import_module("hpod_init_record").watch()
     finally:
