@@ -89,6 +89,11 @@ class Client:
         self.close()
 
 
+def store_of(client: Client) -> Store:
+    """For hpod's own use, and no part of the public interface."""
+    return client._store
+
+
 def submit_project(client: Client, project: Project, fresh: bool) -> tuple[Experiment, Submission]:
     from hpod.client.submitting import submit
 

@@ -17,6 +17,7 @@ from hpod.client.snapshot.import_paths import is_installed
 from hpod.client.snapshot.snapshot import Snapshot
 from hpod.integrations.catalogue import callbacks, check_callbacks
 from hpod.model.errors import HpodWarning, InputError
+from hpod.model.experiment import EarlierTrial
 from hpod.search import catalogue
 from hpod.spec import loading
 from hpod.spec.checks import safe_name
@@ -35,6 +36,7 @@ class Project:
     base: Path  # where the settings' relative paths count from
     named: bool  # the name was asked for, and no other will do
     always_new: bool
+    earlier: tuple[EarlierTrial, ...] = ()  # to learn from, in place of `warm_start`
 
 
 def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] | None = None) -> Project:

@@ -5,8 +5,20 @@ from __future__ import annotations
 from hpod.engine import health
 from hpod.engine.guarded_scheduler import GuardedScheduler
 from hpod.engine.lifecycle import SOLO_AFTER_LOSSES, Lifecycle
+from hpod.engine.phases import ExperimentEvent, Stage
 from hpod.engine.state import State
-from hpod.model.messages import Ended, Halt, Message, Reported, Saved, Started, Unreadable, Verdict, Warned
+from hpod.model.messages import (
+    Asked,
+    Ended,
+    Halt,
+    Message,
+    Reported,
+    Saved,
+    Started,
+    Unreadable,
+    Verdict,
+    Warned,
+)
 from hpod.model.names import flatten
 from hpod.model.plugins import Result
 from hpod.model.progress import Progress, finite
@@ -49,6 +61,8 @@ class Attempts:
         attempt.counted = message.sequence + 1
         if isinstance(body, Reported):
             self._report(trial, attempt, body)
+        elif isinstance(body, Asked):
+            self._note_answers(trial, body)
         elif isinstance(body, Saved):
             self._save(trial, body)
         elif isinstance(body, Warned):
@@ -115,6 +129,23 @@ class Attempts:
                 attempt.usage = body.usage
                 attempt.reason += f"; its end ({body.outcome}) came after it had been replaced"
 
+    def _note_answers(self, trial: Trial, asked: Asked) -> None:
+        state = self._state
+        trial.params = trial.params | asked.params
+        trial.asked = trial.asked | asked.ranges
+        trial.answers = {name: each for name, each in trial.answers.items() if name not in asked.params}
+        trial.offers = {name: each for name, each in trial.offers.items() if name not in asked.params}
+        if asked.returns_score:
+            trial.returns_score = True
+            state.note_scores_at_end()
+        if state.discovers:
+            return
+        state.discovers = True
+        if state.settings.searcher.name.lower() == "grid" and asked.params:
+            state.warn(f"A grid sweeps only what `space` lists. Add {', '.join(asked.params)} there.")
+        if state.machine.stage is Stage.DRAINING:  # the space seemed to have no further point
+            state.machine.move_stage(ExperimentEvent.UPDATE)
+
     def _report(self, trial: Trial, attempt: Attempt, report: Reported) -> None:
         state = self._state
         settings = self._state.settings
@@ -123,7 +154,7 @@ class Attempts:
         trial.progress.add(report.step, report.metrics, settings.scoring, report.decisive)
         trial.progress.fold = report.fold
         if report.fold:
-            state.note_folds()
+            state.note_scores_at_end()
         if not attempt.reported:
             attempt.reported = True
             health.note_first_report(state, trial, attempt)
@@ -164,7 +195,7 @@ class Attempts:
         decision = self._scheduler.on_result(
             trial.view(objectives), Result(report.step, report.metrics, loss, rung)
         )
-        if decision is None or decision.action == "continue":
+        if decision is None or decision.action == "continue" or trial.baseline:
             # A trial that was told to pause waits for that instead.
             # One that began before an update still waits at the rungs that there were then.
             is_outdated = trial.revision != self._state.standing.revision
@@ -210,6 +241,8 @@ class Attempts:
         trial.outputs = ended.outputs or trial.outputs
         attempt.cut_short = ended.cut_short
         attempt.disk_was_full = ended.disk_was_full
+        attempt.handled = ended.handled
+        trial.feasible &= ended.feasible
         if ended.fatal:
             state.fatal = trial
         seconds = max(0.0, ended.time - attempt.started)

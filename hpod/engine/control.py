@@ -97,12 +97,8 @@ class Control:
         self._reopen()
         if self._machine.phase.is_over:
             return
-        for _ in range(state.settings.repeats):
-            trial = state.add_trial(self._standing.points, params)
+        for trial in state.add_configuration(params):
             trial.hunch = True
-            if self._machine.phase.is_paused:
-                trial.move(TrialEvent.PAUSE, "the experiment is paused")
-        self._standing.points += 1
 
     def _reopen(self) -> None:
         """Search on, and take back the work that no worker has started."""
@@ -171,13 +167,14 @@ class Control:
 
     def _first_trials_failed(self) -> bool:
         state = self._state
-        if sum(each.state is TrialState.FAILED for each in state.trials[:_FIRST_TRIALS]) < _FIRST_TRIALS:
+        failed = [each for each in state.trials[:_FIRST_TRIALS] if each.state is TrialState.FAILED]
+        if len(failed) < _FIRST_TRIALS or any(each.attempts[-1].handled for each in failed):
             return False
         if state.counts[TrialState.COMPLETED] or state.counts[TrialState.STOPPED]:
             return False
         state.reindex()
         # Trials that began later do not count, or a fault that comes after a step would never end the search.
-        failed_at = max(each.attempts[-1].ended or 0 for each in state.trials[:_FIRST_TRIALS])
+        failed_at = max(each.attempts[-1].ended or 0 for each in failed)
         others = [state.trials[each] for each in state.unfinished]
         is_working = any(each.progress.step and each.attempts[-1].started <= failed_at for each in others)
         return not is_working and not any(each.retried for each in others)
@@ -191,7 +188,8 @@ class Control:
     def _is_closing(self, trial: Trial) -> bool:
         """It has made its last step, and may be saving its model."""
         max_steps = self._state.settings.max_steps_of(trial.params)
-        return max_steps is not None and trial.progress.step >= max_steps and not self._state.has_folds
+        is_at_end = max_steps is not None and trial.progress.step >= max_steps
+        return is_at_end and not self._state.scores_at_end
 
     def complete(self) -> None:
         """Every trial has ended, and no more will come."""

@@ -18,7 +18,7 @@ from hpod.engine.work_planner import WorkPlanner
 from hpod.model.experiment import EarlierTrial, Memory, Round
 from hpod.model.messages import Ended, Joined, Left, Message, Queue, Request, Unreadable
 from hpod.model.plugins import Scheduler, Searcher, TrialView
-from hpod.model.states import TrialEvent, TrialState
+from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.model.units import count
 from hpod.spec.settings import Settings
@@ -58,7 +58,8 @@ class Engine:
         views = self._views()
         points = ((state.trials[each.number].point, each) for each in views)
         #: To be run beside the loop. It shares nothing that changes with the engine.
-        self.proposer = Proposer(settings, problem, searcher, points, memories)
+        self.proposer = Proposer(settings, problem, searcher, points, memories, state.discovers)
+        self.proposer.start_with(state.missing_baseline())
         state.records_events = bool(settings.callbacks) or self.proposer.listens
         self._scheduler = scheduler = GuardedScheduler(settings.scheduler.name, setup.make_scheduler)
         scheduler.set_up(problem, views, memories)
@@ -195,15 +196,17 @@ class Engine:
         elif machine.phase.is_over or machine.stage is not Stage.SEARCHING:
             return
         elif isinstance(proposal, SearchOver):
+            if proposal.of_closed_space and state.discovers:
+                return
             machine.move_stage(ExperimentEvent.EXHAUST, proposal.reason)
             if proposal.failed:
                 self._control.move(ExperimentEvent.FAIL, proposal.reason)
         elif proposal.point == state.standing.points:
-            state.standing.points += 1
-            for _ in range(state.settings.repeats):
-                trial = state.add_trial(proposal.point, proposal.params)
-                if machine.phase.is_paused:
-                    trial.move(TrialEvent.PAUSE, "the experiment is paused")
+            for replaced in state.baselines() if proposal.baseline else ():
+                state.touch(replaced.number).baseline = False
+            for trial in state.add_configuration(proposal.params):
+                trial.offers = proposal.offers
+                trial.baseline = proposal.baseline
 
     def _plan(self) -> None:
         state = self.state

@@ -13,12 +13,15 @@ from hpod.model.messages import Message
 class Suggestion:
     point: int
     params: dict[str, Any]
+    offers: dict[str, Any] = field(default_factory=dict)  # for what trials ask for as they run
+    baseline: bool = False
 
 
 @dataclass(frozen=True)
 class SearchOver:
     reason: str
     failed: bool = False
+    of_closed_space: bool = False  # it does not hold once a trial has asked for a parameter of its own
 
 
 @dataclass(frozen=True)

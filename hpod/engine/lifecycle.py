@@ -33,7 +33,7 @@ class Lifecycle:
             ticket=trial.tickets,
             attempt=len(trial.attempts) + 1,
             revision=trial.revision,
-            params=trial.params,
+            params=trial.declared,
             seed=trial.seed,
             progress=trial.latest.progress if trial.latest else Progress(),
             checkpoint=trial.latest.blob if trial.latest else None,
@@ -46,6 +46,9 @@ class Lifecycle:
             avoid=health.to_avoid(state, trial),
             files=trial.files if trial.latest else None,
             outputs=trial.outputs if trial.latest else None,
+            answers=trial.all_answers,
+            offers=trial.offers,
+            point=trial.point if state.discovers else None,
         )
         state.round.work.append(trial.work)
 
@@ -79,6 +82,7 @@ class Lifecycle:
         trial.move(event, reason)
         trial.fate = trial.latest = trial.owed_pause = None
         trial.parked = False
+        trial.offers = {}
         point_done = seeds.summarise(state, trial.point, trial.confirming)
         if not trial.confirming:
             self._scheduler.on_end(trial.view(state.settings.objectives))
@@ -94,7 +98,7 @@ class Lifecycle:
             trial.owed_pause = fate.reason if fate else ""
         if outcome is Outcome.COMPLETED:
             self.end(trial, TrialEvent.COMPLETE, attempt.reason)
-        elif self._state.fatal is trial:
+        elif self._state.fatal is trial or attempt.handled:
             self.end(trial, TrialEvent.FAIL, attempt.reason)
         elif fate and fate.state.ended:
             self.end(trial, fate.event, fate.reason)

@@ -21,6 +21,7 @@ from hpod.model.states import TrialState
 from hpod.model.units import count
 from hpod.model.values import plain
 from hpod.search import catalogue
+from hpod.search.discovery import Discovery
 from hpod.search.sampling import acceptable
 from hpod.spec.priors import Choices, Prior
 from hpod.spec.settings import Settings
@@ -53,13 +54,15 @@ class News:
     round: int
     runs: dict[int, tuple[int, TrialView]]  # by trial number: its configuration's number, and how it stands
     events: list[Event]
+    discovers: bool = False  # one of these trials asks for parameters as it runs
 
     @classmethod
     def of(cls, round: Round, objectives: Sequence[Objective]) -> News:
         runs = {
             each.number: (each.point, each.view(objectives)) for each in round.trials if not each.confirming
         }
-        return cls(round.number, runs, round.events)
+        discovers = any(each.asked or each.returns_score for each in round.trials)
+        return cls(round.number, runs, round.events, discovers)
 
 
 class Proposer:
@@ -72,6 +75,7 @@ class Proposer:
         searcher: Searcher,
         views: Iterable[tuple[int, TrialView]],
         memories: Mapping[str, Memory],
+        discovers: bool = False,
     ) -> None:
         self.name = f"searcher {settings.searcher.name}"
         self._settings = settings
@@ -83,6 +87,9 @@ class Proposer:
         self._runs: dict[int, dict[int, TrialView]] = defaultdict(dict)
         self._seen: set[Hashable] = set()
         self._unscanned: Iterator[dict[str, Any]] | None = None
+        self._discovery = Discovery(settings.space)
+        self._discovers = discovers
+        self._baseline: dict[str, Any] | None = None
         for point, view in views:
             self._record(point, view)
         self._initial_left = _untried(settings.initial, self._history)
@@ -97,6 +104,9 @@ class Proposer:
     def points(self) -> int:
         return len(self._history)
 
+    def start_with(self, baseline: dict[str, Any] | None) -> None:
+        self._baseline = baseline
+
     def set_up(self) -> None:
         self._searcher.setup(self._problem)
         if self._memory and (state := codec.unpack(self._memory.state)) is not None:
@@ -106,7 +116,20 @@ class Proposer:
         state = self._searcher.get_state()
         return Memory(self.heard, codec.pack(state)) if state is not None or self.listens else None
 
+    def _follow_discovery(self) -> None:
+        """To the searcher, a space that has grown is an update of the experiment."""
+        space = self._discovery.space()
+        if space == self._problem.space and self._problem.space.is_open:
+            return
+        self._problem = dataclasses.replace(self._problem, space=space)
+        self._seen = {space.key(each.params) for each in self._history}
+        state = self._searcher.get_state()
+        self._searcher.setup(self._problem)
+        if state is not None:
+            self._searcher.set_state(state)
+
     def observe(self, news: News) -> None:
+        self._discovers |= news.discovers
         for point, view in news.runs.values():
             self._record(point, view)
         self.replay(news)
@@ -136,6 +159,9 @@ class Proposer:
         self.heard = news.round
 
     def _record(self, point: int, view: TrialView) -> None:
+        space = self._problem.space
+        if view.asked:
+            self._discovery.enter(view)
         if self._settings.repeats > 1:
             self._runs[point][view.number] = view
             view = _mean(list(self._runs[point].values()))
@@ -143,36 +169,54 @@ class Proposer:
             view = dataclasses.replace(view, number=point)
         if point == len(self._history):
             self._history.append(view)
-            self._seen.add(self._settings.space.key(view.params))
-        else:
+        elif not space.is_open or view.params == self._history[point].params:
             self._history[point] = view
+            return
+        self._history[point] = view
+        # A point from outside the space, as a baseline may be, leaves each of its points still to try.
+        if not space.finite or space.contains(view.params):
+            self._seen.add(space.key(view.params))
 
     def _is_new(self, params: Mapping[str, Any]) -> bool:
-        return self._settings.space.key(params) not in self._seen
+        return self._problem.space.key(params) not in self._seen
 
     def propose(self) -> Suggestion | SearchOver | None:
         """None if the searcher has nothing yet."""
         point = self.points
         rng = random.Random(f"{self._problem.seed}:fallback:{point}")
-        found = self._initial(point, rng) or self._ask(point, rng)
-        if isinstance(found, Suggestion):
-            self._record(
-                point, TrialView(point, found.params, losses=(math.inf,) * len(self._problem.objectives))
-            )
+        if self._discovers:
+            self._follow_discovery()
+        found = self._given(point, rng) or self._ask(point, rng)
+        if isinstance(found, SearchOver):
+            return dataclasses.replace(found, of_closed_space=not (self._discovers or found.failed))
+        if found:
+            unscored = (math.inf,) * len(self._problem.objectives)
+            self._record(point, TrialView(point, found.params | found.offers, losses=unscored))
             self._runs.pop(point, None)
         return found
 
-    def _initial(self, point: int, rng: random.Random) -> Suggestion | None:
+    def _given(self, point: int, rng: random.Random) -> Suggestion | None:
+        """The baseline, and then the initial configurations."""
+        if baseline := self._baseline:
+            self._baseline = None
+            return Suggestion(point, baseline, baseline=True)
         space = self._settings.space
         while self._initial_left:
             given = self._initial_left.pop(0)
+            answers = {name: value for name, value in given.items() if name not in space}
             for _ in range(_ASKS):
-                if acceptable(self._problem, params := space.complete(given, rng)):
-                    return Suggestion(point, params)
+                params = space.complete(given, rng)
+                if answers or acceptable(self._problem, params):
+                    return Suggestion(point, params | answers)
         return None
 
-    def _ask(self, point: int, rng: random.Random) -> Suggestion | SearchOver | None:
+    def _suggestion(self, point: int, params: dict[str, Any]) -> Suggestion:
         space = self._settings.space
+        declared = {name: value for name, value in params.items() if name in space}
+        return Suggestion(point, declared, {name: params[name] for name in params if name not in space})
+
+    def _ask(self, point: int, rng: random.Random) -> Suggestion | SearchOver | None:
+        space = self._problem.space
         if space.finite and len(self._seen) >= (space.size or 0):
             return self._fall_back(point, rng, draws=0)
         for _ in range(_ASKS):
@@ -183,11 +227,11 @@ class Proposer:
                 left = self._fall_back(point, rng, draws=100) if space.finite or not point else None
                 return left if isinstance(left, SearchOver) else SearchOver(f"the {self.name} has finished")
             if acceptable(self._problem, params := self._checked(answer)):
-                return Suggestion(point, params)
+                return self._suggestion(point, params)
         return self._fall_back(point, rng, _DRAWS)
 
     def _checked(self, answer: object) -> dict[str, Any]:
-        space = self._settings.space
+        space = self._problem.space
         if not isinstance(answer, Mapping):
             raise TypeError(f"suggest returned {answer!r}; return a dict, None or Searcher.FINISHED")
         flat = {
@@ -201,16 +245,16 @@ class Proposer:
 
     def _fall_back(self, point: int, rng: random.Random, draws: int) -> Suggestion | SearchOver:
         """Find any acceptable point, or the reason that there is none."""
-        space = self._settings.space
+        space = self._problem.space
         scannable = space.finite and (space.size or 0) <= _MOST_SCANNED
         for _ in range(min(draws, 100) if scannable else _DRAWS):
             if acceptable(self._problem, params := space.sample(rng)):
-                return Suggestion(point, params)
+                return self._suggestion(point, params)
         if scannable:
             self._unscanned = self._unscanned or space.points()
             for params in self._unscanned:
                 if acceptable(self._problem, params):
-                    return Suggestion(point, params)
+                    return self._suggestion(point, params)
         if scannable and point:
             return SearchOver(f"the space is exhausted after {count(point, 'configuration')}")
         constraints = "; ".join(each.text for each in self._settings.param_constraints)

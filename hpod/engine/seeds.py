@@ -61,10 +61,15 @@ def start_confirming(state: State) -> bool:
     for rank in sorted(rank for rank in state.ranks.values() if not state.trials[rank[-1]].confirming):
         if len(leaders) < confirm.top:
             leaders.setdefault(state.trials[rank[-1]].point, state.trials[rank[-1]])
+    for baseline in state.baselines():
+        if baseline.number in state.ranks and not baseline.confirming:
+            leaders.setdefault(baseline.point, baseline)
     before = len(state.trials)
     for leader in leaders.values():
         for _ in range(confirm.seeds - len(state.runs[leader.point, True])):
-            state.add_trial(leader.point, dict(leader.params), confirming=True)
+            trial = state.add_trial(leader.point, dict(leader.params), confirming=True)
+            trial.asked = leader.asked
+            trial.baseline = leader.baseline
     state.reindex()
     return len(state.trials) > before
 

@@ -13,7 +13,7 @@ from hpod.engine.phases import ExperimentMachine
 from hpod.model import codec
 from hpod.model.experiment import Memory, Round, Standing
 from hpod.model.messages import Blob, Event, Halt, Verdict
-from hpod.model.states import TrialState
+from hpod.model.states import TrialEvent, TrialState
 from hpod.model.trial import Attempt, Rank, Trial
 from hpod.spec.settings import Settings
 
@@ -56,7 +56,9 @@ class State:
         self.members = {name: codec.structure(Member, each) for name, each in stored.items()}
         self.members_changed = False
         self.records_events = False
-        self.has_folds = any(each.progress.fold for each in self.trials)
+        # What trials report on their way, such as one fold's value, is not yet a result.
+        self.scores_at_end = any(each.progress.fold or each.returns_score for each in self.trials)
+        self.discovers = any(each.asked or each.returns_score for each in self.trials)
         self.fatal: Trial | None = None  # it has shown in this round that the experiment cannot go on
         self.open: set[int] = set()  # trials with an open ticket
         self.unfinished: set[int] = set()
@@ -100,6 +102,28 @@ class State:
         self.counts[trial.state] += 1
         return self.touch(number)
 
+    def add_configuration(self, params: Mapping[str, Any]) -> list[Trial]:
+        """A trial for each repeat. Names that the experiment does not declare wait to be asked for."""
+        space = self.settings.space
+        declared = {name: each for name, each in params.items() if name in space or name in space.constants}
+        trials = [self.add_trial(self.standing.points, declared) for _ in range(self.settings.repeats)]
+        self.standing.points += 1
+        for trial in trials:
+            trial.answers = {name: each for name, each in params.items() if name not in declared}
+            if self.machine.phase.is_paused:
+                trial.move(TrialEvent.PAUSE, "the experiment is paused")
+        return trials
+
+    def baselines(self) -> list[Trial]:
+        return [each for each in self.trials if each.baseline]
+
+    def missing_baseline(self) -> dict[str, Any] | None:
+        """Its parameters, unless trials have them already."""
+        wanted = self.settings.baseline_params
+        had = (each.answers | each.params for each in self.baselines()) if wanted else ()
+        is_there = any(all(each.get(name) == value for name, value in (wanted or {}).items()) for each in had)
+        return None if is_there else wanted
+
     def reindex(self) -> None:
         best = self.standing.best
         before = None if best is None else self.ranks.get(best)
@@ -122,7 +146,7 @@ class State:
         max_steps = self.settings.max_steps_of(trial.params)
         if trial.state is TrialState.COMPLETED:
             return 0
-        if not self.has_folds:
+        if not self.scores_at_end:
             if self.settings.scoring.mean_of_last is None or trial.state is TrialState.RUNNING:
                 return 0
             if max_steps is not None and trial.progress.step >= max_steps:
@@ -130,12 +154,12 @@ class State:
         if trial.state is TrialState.STOPPED or trial.parked:
             return 2
         # Without max_steps a trial may have no end but the experiment's.
-        return int(self.has_folds or max_steps is not None)
+        return int(self.scores_at_end or max_steps is not None)
 
-    def note_folds(self) -> None:
-        """The trials that ended within their first fold must be ranked anew."""
-        if not self.has_folds:
-            self.has_folds = True
+    def note_scores_at_end(self) -> None:
+        """The trials that have ended on their way must be ranked anew."""
+        if not self.scores_at_end:
+            self.scores_at_end = True
             for number in self.ranks:
                 self.touch(number)
 

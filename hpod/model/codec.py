@@ -22,7 +22,7 @@ T = TypeVar("T")
 _BIG_INTEGER = 1
 _KIND = 2
 # The fields of records that hold users' choices and constants. Elsewhere a tuple travels as a list.
-_GIVEN_FIELDS = ("params", "config", "settings")
+_GIVEN_FIELDS = ("params", "config", "settings", "answers", "offers", "choices")
 _packers: list[Any] = []
 
 

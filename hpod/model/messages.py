@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpod.model.progress import Progress
+from hpod.model.ranges import Range
 from hpod.model.states import Outcome
 
 
@@ -67,6 +68,10 @@ class Work:
     avoid: tuple[str, ...] = ()  # supervisors
     files: Blob | None = None  # what earlier attempts left in `trial.dir`
     outputs: Blob | None = None  # and in their working directories
+    # For parameters that it may ask for: the values that it must get, and those that it gets if they fit.
+    answers: dict[str, Any] = field(default_factory=dict)
+    offers: dict[str, Any] = field(default_factory=dict)
+    point: int | None = None  # the configuration's number, where it cannot be told from the trial's
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,15 @@ class Reported:
 
 
 @dataclass(frozen=True)
+class Asked:
+    """The trial has asked for parameters, and got these values."""
+
+    params: dict[str, Any]
+    ranges: dict[str, Range]
+    returns_score: bool = False  # what it reports before its end is only for the scheduler
+
+
+@dataclass(frozen=True)
 class Warned:
     text: str
 
@@ -134,6 +148,8 @@ class Ended:
     cut_short: bool = False  # hpod ended code that had more to do
     fatal: bool = False  # the experiment itself is set up wrongly, so no trial should follow
     disk_was_full: bool = False
+    handled: bool = False  # the script that submitted it has taken its error, and decides what follows
+    feasible: bool = True  # by constraints that only that script knows
 
 
 @dataclass(frozen=True)
@@ -191,6 +207,7 @@ KINDS: dict[Queue, dict[str, type]] = {
     Queue.RESULT: {
         "started": Started,
         "reported": Reported,
+        "asked": Asked,
         "saved": Saved,
         "warned": Warned,
         "ended": Ended,

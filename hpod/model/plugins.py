@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from hpod.model.progress import Objective
+from hpod.model.ranges import Range
 from hpod.model.states import TrialState
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class TrialView:
     reason: str = ""
     # The rest of `losses` at the same steps as `rungs`, where there are several objectives.
     other_rungs: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
+    asked: Mapping[str, Range] = field(default_factory=dict)  # the parameters that came by `suggest_*`
+    provisional: bool = False  # `losses` are from its steps, and its score will be a value that it returns
 
     @property
     def loss(self) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 from hpod.model.messages import Blob, Checkpoint, Usage, Work
 from hpod.model.plugins import TrialView
 from hpod.model.progress import Objective, Progress
+from hpod.model.ranges import Range
 from hpod.model.states import TRIAL_MOVES, Outcome, TrialEvent, TrialState
 
 _TAG_LENGTH = 100
@@ -43,6 +44,7 @@ class Attempt:
     cut_short: bool = False  # hpod ended code that had more to do
     disk_was_full: bool = False
     threads: int | None = None
+    handled: bool = False  # by the script that submitted it, so its error ends the trial and nothing else
 
     def __post_init__(self) -> None:
         # A driver holds every attempt of its experiment, and these are the same in thousands.
@@ -119,6 +121,21 @@ class Trial:
     # The step of its score when a scheduler last changed it, and the parameters that made that score.
     scored_with: Change | None = None
     other_rungs: dict[int, tuple[float, ...]] = field(default_factory=dict)  # of the further objectives
+    baseline: bool = False  # the user's own setting, which is never stopped early
+    asked: dict[str, Range] = field(default_factory=dict)  # those of `params` that came by `suggest_*`
+    # For what it has yet to ask: the values that a user gave, and those that the searcher chose.
+    answers: dict[str, Any] = field(default_factory=dict)
+    offers: dict[str, Any] = field(default_factory=dict)
+    returns_score: bool = False
+
+    @property
+    def declared(self) -> dict[str, Any]:
+        """The parameters that its code gets in its config."""
+        return {name: value for name, value in self.params.items() if name not in self.asked}
+
+    @property
+    def all_answers(self) -> dict[str, Any]:
+        return self.answers | {name: value for name, value in self.params.items() if name in self.asked}
 
     def can(self, event: TrialEvent) -> bool:
         return (self.state, event) in TRIAL_MOVES
@@ -171,9 +188,10 @@ class Trial:
         return 2 * self.handicap + (not confirmed)
 
     def view(self, objectives: Sequence[Objective]) -> TrialView:
+        is_expected = (self.offers or self.answers) and not self.state.ended
         return TrialView(
             number=self.number,
-            params=self.params,
+            params=self.offers | self.answers | self.params if is_expected else self.params,
             state=self.state,
             step=self.progress.step,
             losses=self.losses(objectives),
@@ -185,6 +203,8 @@ class Trial:
             checkpoint_step=self.latest.progress.step if self.latest else None,
             reason=self.reason,
             other_rungs=self.other_rungs,
+            asked=self.asked,
+            provisional=self.returns_score and self.state is not TrialState.COMPLETED,
         )
 
 

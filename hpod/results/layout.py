@@ -55,7 +55,9 @@ def checkpoint_name(checkpoint: Checkpoint) -> str:
 
 
 def encode(trial: Trial) -> str:
-    given = [trial.params, *(each.params for each in trial.schedule)]
+    given: list[Any] = [trial.params, trial.answers, trial.offers]
+    given += [each.params for each in trial.schedule]
+    given += [each.choices for each in trial.asked.values()]
     if is_json(given):
         return json.dumps(trial, default=codec.fields_of)
     return json.dumps(_with_exact_copy(trial))

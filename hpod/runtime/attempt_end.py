@@ -40,6 +40,8 @@ class AttemptEnd:
     warnings: tuple[str, ...] = ()
     cut_short: bool = False  # hpod ended code that had more to do
     fatal: bool = False  # no trial of this experiment should follow
+    handled: bool = False  # this and the next are as in `Ended`
+    feasible: bool = True
 
 
 RESUMABLE = (Outcome.PAUSED, Outcome.PREEMPTED)

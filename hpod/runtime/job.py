@@ -50,6 +50,11 @@ class Job:
     resident: str | None = None  # the folder of a reused process
     rehearsal: bool = False  # `hpod try` wants to hear what the trial does
     listen: str | None = None  # the logging library whose calls count as reports
+    names_scheduler: bool = False  # the experiment has chosen one that stops trials
+    declared: tuple[str, ...] = ()  # the names in the experiment's space
+    answers: dict[str, Any] = field(default_factory=dict)  # as in `Work`, like the next
+    offers: dict[str, Any] = field(default_factory=dict)
+    configuration: str | None = None  # seeds the parameters that it draws for itself
 
     @property
     def work(self) -> str:

@@ -13,9 +13,10 @@ from typing import Any
 
 from hpod.model import codec
 from hpod.model.errors import InputError
-from hpod.model.messages import Reported
+from hpod.model.messages import Asked, Reported
 from hpod.model.names import flatten
 from hpod.model.progress import Progress
+from hpod.model.ranges import Range
 from hpod.model.states import Outcome
 from hpod.runtime import protocol, score_checks
 from hpod.runtime.attempt_end import RESUMABLE, TERMINATED, AttemptEnd, TrialEnded
@@ -31,6 +32,7 @@ from hpod.runtime.signals import Signals
 from hpod.spec.expressions import parse_expression
 
 _PATIENT_STEPS = 1000  # in a loop with no other end, for the names that could end it
+_SIGNAL_CHECK_S = 0.2
 _HALTS = {
     HaltReason.STOP: AttemptEnd(Outcome.STOPPED, cut_short=True),
     HaltReason.PAUSE: AttemptEnd(Outcome.PAUSED),
@@ -72,6 +74,10 @@ class MainRank(Session):
         self._has_result = False  # its last word on the objective was no step, but a result
         self._gives_steps = False
         self._results = 0  # reports of the objective that stand apart from the numbered steps
+        self._returns_score = False
+        #: The scheduler would have it stop. Only code that returns its score gets to decide that itself.
+        self.should_stop = False
+        self._answer: protocol.Answer | None = None
 
     def warn(self, text: str) -> None:
         if text not in self.warnings and os.getpid() == self._pid:
@@ -93,6 +99,30 @@ class MainRank(Session):
     def note_state(self) -> None:
         with self._lock:
             self._channel.send(protocol.Stateful())
+
+    def _note_answer(self, name: str, asked: Range, value: Any) -> None:
+        if os.getpid() != self._pid:
+            raise InputError("a forked child cannot ask for it. Ask in the trial's own process.")
+        with self._lock:
+            self._channel.send(protocol.Suggested(codec.pack(Asked({name: value}, {name: asked}))))
+
+    def expect_returned_score(self) -> None:
+        """From here on reports are only for the scheduler, and the code is left to heed `should_stop`."""
+        self._returns_score = True
+        self._channel.send(protocol.Suggested(codec.pack(Asked({}, {}, returns_score=True))))
+
+    def ask_submitter(self, question: bytes) -> bytes | None:
+        """The answer of the script that submitted the experiment. None if there is no such script."""
+        if os.getpid() != self._pid:
+            raise InputError("A forked child cannot use the trial. Use it in the trial's own process.")
+        with self._lock:
+            self._answer = None
+            self._channel.send(protocol.Question(question))
+            while self._answer is None:
+                if end := self._interruption():
+                    self._leave(end)
+                self.listen(_SIGNAL_CHECK_S)
+            return self._answer.body
 
     def report(self, metrics: Mapping[Any, Any], step: int | None, force: bool) -> None:
         if os.getpid() != self._pid:
@@ -126,7 +156,7 @@ class MainRank(Session):
                 self._has_result = True
                 self._check_start(None)
             doubt = score_checks.ignored_return(self.job, self.progress, metrics.get(self.objectives[0]))
-            if doubt and not self.progress.fold:
+            if doubt and not self.progress.fold and not self._returns_score:
                 self.warn(doubt)
             self._report_last(metrics)
 
@@ -138,6 +168,8 @@ class MainRank(Session):
             self._check_folds()
             if doubt := score_checks.lone_step(self.job, self.progress, self._steps_made):
                 self.warn(doubt)
+            if unused := self.answers.unused():
+                self.warn(unused)
 
     def abandon(self) -> None:
         if os.getpid() == self._pid and not self.job.patterns:
@@ -155,6 +187,10 @@ class MainRank(Session):
         while message := self._channel.receive(timeout_s):
             if isinstance(message, protocol.Go):
                 cleared = message.step
+            elif isinstance(message, protocol.Answer):
+                self._answer = message
+            elif self._returns_score and message == protocol.Leave(HaltReason.STOP):
+                self.should_stop = True
             elif isinstance(message, protocol.Leave) and (
                 self.halt is None or self.halt.outcome in RESUMABLE
             ):
@@ -233,7 +269,7 @@ class MainRank(Session):
             settled = self.loops and not self.in_loop and self._scored_step < progress.step > 0
             step = progress.step + (holds and not settled and not self.over)
         advanced = holds and step > self._scored_step
-        decisive = holds and self._has_result and progress.fold > 0
+        decisive = holds and self._has_result and (progress.fold > 0 or self._returns_score)
         scored = progress.add(step, metrics, self.job.scoring, decisive)
         ruled = self._stop is not None and self._stop_holds()
         final = is_last or ruled or (holds and self.over)
@@ -244,7 +280,7 @@ class MainRank(Session):
             raise InputError(
                 f"A report may take {MOST_REPORT_BYTES >> 20} MiB. Write large results to trial.dir."
             )
-        waits = advanced and not final and self._at_rung(step)
+        waits = advanced and not final and not self.should_stop and self._at_rung(step)
         self._channel.send(protocol.Report(body, step if waits else None))
         self.expected.note(metrics)
         if advanced:
@@ -255,7 +291,7 @@ class MainRank(Session):
         elif holds and not is_last:
             self.saver.note_step(progress, scored, printed_at)
         cleared = self.listen()
-        while waits and cleared < step and self.halt is None:
+        while waits and cleared < step and self.halt is None and not self.should_stop:
             if self.while_waiting:
                 self.while_waiting()
             cleared = self.listen(0 if self.while_waiting else None)

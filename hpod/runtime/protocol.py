@@ -91,6 +91,10 @@ class Ruling(Message, tag="ruling"):
     end: AttemptEnd | None
 
 
+class Answer(Message, tag="answer"):
+    body: bytes | None  # None: nobody is there to answer
+
+
 # From a trial's process to its supervisor.
 
 
@@ -100,6 +104,16 @@ class Report(Message, tag="report"):
 
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self)  # the faster way is open to a message without text
+
+
+class Suggested(Message, tag="asked"):
+    body: bytes  # a packed `Asked`
+
+
+class Question(Message, tag="question"):
+    """For the script that submitted the experiment. The trial waits for the `Answer`."""
+
+    body: bytes
 
 
 class StateSaved(Message, tag="save"):
@@ -145,10 +159,10 @@ class LineRead(Message, tag="line"):
     metrics: dict[str, Any]
 
 
-ToTrial = Run | Go | Leave | Ruling
+ToTrial = Run | Go | Leave | Ruling | Answer
 Rehearsed = CommandBuilt | ArgumentsParsed | LineRead
 #: What is news of the trial, and not of its processes.
-News = Report | StateSaved | Stateful | Warn | StartedOver | Rehearsed
+News = Report | Suggested | Question | StateSaved | Stateful | Warn | StartedOver | Rehearsed
 FromTrial = News | Ruling | PastMaxSteps | Finished
 TRIAL: Side[FromTrial, ToTrial] = Side(ToTrial)
 FACING_TRIAL: Side[ToTrial, FromTrial] = Side(FromTrial)

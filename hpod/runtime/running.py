@@ -11,13 +11,23 @@ from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.model.states import Outcome
-from hpod.runtime import device_pin, entry, lightning_ranks, stray_models, trainable, trial, workspace
+from hpod.runtime import (
+    device_pin,
+    entry,
+    lightning_ranks,
+    listening,
+    objectives,
+    stray_models,
+    trainable,
+    trial,
+    workspace,
+)
 from hpod.runtime.attempt_end import TERMINATED, AttemptEnd, TrialEnded, end_of, peak_gpu_bytes
 from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint import read_watch
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
-from hpod.runtime.session import OtherRank, Session
+from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
 from hpod.runtime.startup import hpod_post_mortem
 
@@ -29,14 +39,18 @@ def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> Attempt
     """Without `signals` it runs in the user's own process, where Ctrl-C and leaving `pdb` are let through."""
     workspace.enter(job)
     began = time.time() - _FILE_TIME_S
-    session = (OtherRank if job.rank else MainRank)(job, channel, signals)
+    session = listening.session_for(job, channel, signals)
     try:
         if job.command:
             from hpod.runtime import command
 
             end = command.run(session, channel, signals)
         else:
-            with device_pin.guarded(job, session.warn), lightning_ranks.serving(job):
+            with (
+                device_pin.guarded(job, session.warn),
+                lightning_ranks.serving(job),
+                listening.in_function(session),
+            ):
                 end = call(session, signals)
     except BaseException as error:
         if signals is None and (isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit"):
@@ -58,7 +72,8 @@ def attempt(job: Job, channel: TrialChannel, signals: Signals | None) -> Attempt
         is_late = session.over and not session.loops and not end.fatal
         hint = workspace.hint(end.reason, job) or (_AFTER_MAX_STEPS if is_late else "")
         end = dataclasses.replace(end, reason=end.reason + hint)
-    if job.number == 0 and job.rank == 0 and (stray := stray_models.warning(job, began)):
+    is_watched = job.number == 0 and job.rank == 0 and not session.is_in_own_folder
+    if is_watched and (stray := stray_models.warning(job, began)):
         session.warn(stray)
     peak = end.peak_gpu_bytes or peak_gpu_bytes()
     return dataclasses.replace(end, peak_gpu_bytes=peak, warnings=tuple(session.warnings))
@@ -75,6 +90,10 @@ def call(session: Session, signals: Signals | None) -> AttemptEnd:
         returned = None
         if isinstance(target, type):
             trainable.run(target, handle, session)
+        elif objectives.is_objective(target, job):
+            from hpod.runtime import optuna_objective
+
+            optuna_objective.run(target, session)
         else:
             returned = _invoke(target, job.config, handle)
         # The script's own handler may have cut the training short, so what it returns is no result.
@@ -95,6 +114,8 @@ def _invoke(function: Callable[..., Any], config: Mapping[str, Any], handle: tri
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
         return function(config)
+    if not parameters and handle._job.listen == "wandb":  # it has its values in wandb.config
+        return function()
     if not parameters:
         raise InputError(
             f"{function.__name__} takes no argument. Define it as {function.__name__}(config, trial)."

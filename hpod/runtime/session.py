@@ -7,9 +7,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hpod.model.names import flatten
+from hpod.model.errors import InputError
+from hpod.model.names import ABSENT, flatten
+from hpod.model.ranges import Range
 from hpod.model.states import Outcome
 from hpod.runtime import protocol
+from hpod.runtime.answers import Answers
 from hpod.runtime.attempt_end import AttemptEnd, TrialEnded
 from hpod.runtime.channel import TrialChannel
 from hpod.runtime.checkpoint.state import State
@@ -22,11 +25,13 @@ class Session:
         self.job = job
         self.progress = job.progress.copy()
         self.state = State(job, self.warn)
+        self.answers = Answers(job)
         self.warnings: list[str] = []
         self.ending: AttemptEnd | None = None  # set when the training code has been told to leave
         self.in_loop = False
         self.loops = 0  # over steps(), in this fold
         self.was_cut_short = False
+        self.is_in_own_folder = False  # the user's, where what it writes is meant to stay
         self._loop_ran_out = False
         self.objectives = [each.name for each in job.scoring.objectives]
 
@@ -38,6 +43,24 @@ class Session:
         if text not in self.warnings:
             self.warnings.append(text)
             print(f"hpod: {text}", file=sys.stderr)
+
+    def suggest(self, name: str, asked: Range, chosen: Any = ABSENT) -> Any:
+        """The value of a parameter. `chosen` is one that somebody else's sampler has decided on."""
+        answers = self.answers
+        if (value := answers.declared(name)) is not ABSENT:
+            return value
+        if name not in answers.given:
+            value = answers.choose(name, asked) if chosen is ABSENT else chosen
+            self._note_answer(name, asked, value)
+            answers.given[name] = value
+        return answers.given[name]
+
+    def _note_answer(self, name: str, asked: Range, value: Any) -> None:
+        if self.job.folder and not self.job.rank:
+            raise InputError(
+                "this process cannot tell hpod what it asks for, since `metrics` is set or another process "
+                "speaks for the trial. Put the parameter in `space` instead."
+            )
 
     def cut_short(self) -> None:
         """A library's loop was asked to stop at `max_steps`, where it would have trained on."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hpod.model.errors import InputError
 from hpod.model.progress import Scoring
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.session import Session
+from hpod.spec import ranges
+from hpod.spec.values import identity
+
+T = TypeVar("T")
 
 #: Where the program of a `command` experiment finds its trial.
 ADDRESS_VARIABLE = "HPOD_TRIAL"
@@ -79,6 +84,38 @@ class Trial:
             return self._folders().checkpoint
         return self._session.use_folder()
 
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        """A number from `low` to `high`, which the searcher chooses. It is the same in every attempt.
+
+        Args:
+            name: The parameter's name. If `space` or `config` has it, the value comes from there.
+            step: Choose among `low`, `low + step` and so on.
+            log: Search on a logarithmic scale.
+
+        Example:
+            lr = trial.suggest_float("lr", 1e-5, 0.1, log=True)
+        """
+        with _about(name):
+            value: float = self._session.suggest(name, ranges.numbers(float, low, high, log, step))
+        return value
+
+    def suggest_int(self, name: str, low: int, high: int, *, step: int = 1, log: bool = False) -> int:
+        """As `suggest_float`, for a whole number. Both ends are included."""
+        with _about(name):
+            value: int = self._session.suggest(name, ranges.numbers(int, low, high, log, step))
+        return value
+
+    def suggest_categorical(self, name: str, choices: Sequence[T]) -> T:
+        """As `suggest_float`, for one of `choices`. Results show a class or a function by its name."""
+        choices = list(choices)
+        with _about(name):
+            labels = ranges.labels(choices)
+            chosen: T = self._session.suggest(name, ranges.one_of(labels))
+        pairs = zip(labels, choices, strict=True)
+        return next((each for label, each in pairs if identity(label) == identity(chosen)), chosen)
+
     def track(self, **objects: Any) -> None:
         """Restore these objects now, if there is a checkpoint, and save them from here on."""
         self._session.state.track(objects, self.device)
@@ -123,6 +160,16 @@ class Trial:
 
     def __repr__(self) -> str:
         return f"Trial(number={self.number}, attempt={self.attempt}, step={self._session.progress.step})"
+
+
+@contextlib.contextmanager
+def _about(name: str) -> Iterator[None]:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"A parameter's name is text, as in suggest_float('lr', 0, 1), got {name!r}.")
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"The parameter {name}: {error}") from None
 
 
 _current: Trial | None = None

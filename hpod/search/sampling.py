@@ -27,7 +27,8 @@ def acceptable(problem: Problem, params: Mapping[str, Any]) -> bool:
 def draw(problem: Problem, rng: random.Random) -> dict[str, Any]:
     """An acceptable point if one turns up soon. Otherwise the caller's caller looks harder."""
     for _ in range(_DRAWS):
-        if acceptable(problem, params := problem.space.sample(rng)):
+        params = problem.space.sample(rng)
+        if acceptable(problem, params) and (not problem.space.is_open or problem.is_new(params)):
             break
     return params
 

@@ -49,6 +49,7 @@ def check_settings(settings: Settings) -> None:
     _check_budgets(settings)
     _check_space(settings)
     _check_initial(settings)
+    _check_baseline(settings)
     _check_constraints(settings)
     _check_command(settings)
     _check_resources(settings)
@@ -171,6 +172,8 @@ def _check_initial(settings: Settings) -> None:
         key = f"initial[{index}]"
         seen = {**space.constants, **point}
         for name, value in point.items():
+            if _may_be_asked(settings, name):
+                continue
             if name not in space:
                 advice = did_you_mean(name, space.names) or " Add it to the space, or remove it here."
                 raise SettingError(f"{key}.{name}", f"is not a parameter.{advice}")
@@ -189,6 +192,36 @@ def _check_initial(settings: Settings) -> None:
         for constraint in settings.param_constraints:
             if not constraint.names & drawn and constraint.fails(seen):
                 raise SettingError(key, f"breaks the constraint {constraint.text}. Change or remove it.")
+
+
+def _may_be_asked(settings: Settings, name: str) -> bool:
+    """Without a space, only the running code knows its parameters."""
+    return not settings.space.names and name not in settings.space.constants
+
+
+def _check_baseline(settings: Settings) -> None:
+    params = settings.baseline_params
+    if params is None:
+        return
+    space = settings.space
+    values = space.constants | params
+    for name, value in params.items():
+        if name not in space and name not in space.constants and not _may_be_asked(settings, name):
+            advice = did_you_mean(name, [*space.names, *space.constants])
+            advice = advice or " Add it to the space or to config, or remove it here."
+            raise SettingError(f"baseline.{name}", f"is not a parameter.{advice}")
+        if name in space and not isinstance(space[name].prior, Choices) and not is_number(value):
+            raise SettingError(f"baseline.{name}", f"expected a number, got {brief(value)}.")
+    active = (each.name for each in space.parameters if each.when is None or each.when.holds(values))
+    if missing := [name for name in active if name not in params]:
+        raise SettingError("baseline", f"lacks {', '.join(missing)}. Add the values that you use.")
+    if not params:
+        raise SettingError("baseline", "is empty. Give the values that you use, such as {lr: 0.001}.")
+    if broken := next((each for each in settings.param_constraints if each.fails(values)), None):
+        raise SettingError("baseline", f"breaks the constraint {broken.text}. Change one of them.")
+    limit = settings.step_limit
+    if limit in params and (type(steps := params[str(limit)]) is not int or steps < 1):
+        raise SettingError(f"baseline.{limit}", "gives max_steps, so it must be a whole number of 1 or more.")
 
 
 def _check_constraints(settings: Settings) -> None:

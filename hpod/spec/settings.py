@@ -116,6 +116,9 @@ class Settings:
     initial: tuple[dict[str, Any], ...] = joint_setting(
         (), initial=Form(dict[Any, Any] | list[dict[Any, Any]], "a list of configurations")
     )
+    baseline: dict[str, Any] | None = joint_setting(
+        None, baseline=Form(dict[Any, Any], "a mapping of parameters to your own values")
+    )
     warm_start: tuple[str, ...] = setting(
         (),
         verbatim(Text | list[Text], "an experiment's name, or a list of them", as_tuple, forms.list_if_any),
@@ -165,9 +168,16 @@ class Settings:
         limit = self.step_limit
         if not isinstance(limit, str):
             return limit
-        if limit not in self.space:
-            return int(self.space.constants[limit])
-        return int(params[limit]) if limit in params else self.max_steps
+        if limit in params:
+            return int(params[limit])
+        return self.max_steps if limit in self.space else int(self.space.constants[limit])
+
+    @property
+    def baseline_params(self) -> dict[str, Any] | None:
+        """A parameter that the baseline leaves out has its value from `config`, if that has one."""
+        if self.baseline is None:
+            return None
+        return self.space.active(self.space.constants | self.baseline) | self.baseline
 
     def distributed(self) -> Settings:
         return replace(self, resources=replace(self.resources, distributed=True))
@@ -189,6 +199,7 @@ class Settings:
             "config": self.config or None,
             "space": self.space.to_dict(),
             "initial": list(self.initial) or None,
+            "baseline": self.baseline,
             "constraints": [each.text for each in constraints] or None,
         }
         return copy.deepcopy({key: data[key] for key in FORMS if data.get(key) is not None})
@@ -214,6 +225,7 @@ class Settings:
                 _read_point(f"initial[{index}]", point, space)
                 for index, point in enumerate(as_tuple(data.get("initial")))
             ),
+            baseline=_read_point("baseline", data["baseline"], space) if "baseline" in data else None,
             param_constraints=tuple(each for each in constraints if each.names <= known),
             metric_constraints=tuple(each for each in constraints if not each.names <= known),
             predates_tuples="grace" not in data,  # every later release writes it out
@@ -242,7 +254,7 @@ def _read_trials(data: Mapping[str, Any], space: Space, is_grid: bool) -> int | 
     if "trials" in data:
         return None if data["trials"] in ("unlimited", -1) else int(data["trials"])
     if grid := space.grid_size or (space.size if is_grid else None):
-        return grid
+        return grid + ("baseline" in data)
     return None if any(key in data for key in _BUDGETS) else DEFAULT_TRIALS
 
 

@@ -35,7 +35,14 @@ class Parameter:
 class Space:
     """Points are flat mappings with dotted names, and hold only their active parameters."""
 
-    def __init__(self, parameters: Iterable[Parameter] = (), constants: Mapping[str, Any] | None = None):
+    def __init__(
+        self,
+        parameters: Iterable[Parameter] = (),
+        constants: Mapping[str, Any] | None = None,
+        is_open: bool = False,
+    ):
+        """`is_open`: trials ask for parameters as they run, so that there may be more than these."""
+        self.is_open = is_open
         self.constants = dict(constants or {})
         self.parameters = _in_order(list(parameters), self.constants)
         self.names = tuple(each.name for each in self.parameters)
@@ -135,7 +142,7 @@ class Space:
 
     @functools.cached_property
     def _points(self) -> Combinations | None:
-        return combine(self.parameters, self.constants)
+        return None if self.is_open else combine(self.parameters, self.constants)
 
     @property
     def size(self) -> int | None:

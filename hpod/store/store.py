@@ -11,6 +11,7 @@ from hpod.store.home import Locate
 from hpod.store.journal import Journal
 from hpod.store.leases import Leases
 from hpod.store.logs import Logs
+from hpod.store.questions import Questions
 from hpod.store.queues import Queues
 from hpod.store.revisions import Revisions
 from hpod.store.work import WorkQueue
@@ -22,6 +23,7 @@ class Store:
         self.bell = Bell(connection)
         self.queues = Queues(connection, self.bell)
         self.work = WorkQueue(connection, self.bell)
+        self.questions = Questions(connection, self.bell)
         self.journal = Journal(connection)
         self.leases = Leases(connection)
         self.revisions = Revisions(connection)

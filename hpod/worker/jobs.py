@@ -96,6 +96,7 @@ def prepared_bytes(revision: LocalRevision, work: Work) -> int:
 def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> Iterator[list[Job]]:
     settings = revision.settings
     devices = place.placement.devices
+    point = work.trial // settings.repeats if work.point is None else work.point
     job = Job(
         scoring=settings.scoring,
         folder=str(place.folders.root),
@@ -111,7 +112,12 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
         booleans=settings.booleans,
         patterns=settings.metrics,
         listen=settings.listen,
+        names_scheduler=settings.scheduler.name.lower() not in ("auto", "none"),
         config=build_config(revision.constants, work.params),
+        declared=settings.space.names,
+        answers=work.answers,
+        offers=work.offers,
+        configuration=f"{revision.seed}:{point}",
         number=work.trial,
         attempt=work.attempt,
         seed=work.seed,

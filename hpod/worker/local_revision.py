@@ -22,6 +22,7 @@ from hpod.worker.variables import Variables
 class LocalRevision:
     def __init__(self, revision: Revision, environ: Mapping[str, str]) -> None:
         self.number = revision.number
+        self.seed = revision.seed
         self.code = revision.code
         self.settings = Settings.from_dict(revision.settings)
         self.folder: asyncio.Future[Path] | None = None  # the unpacked snapshot

@@ -48,6 +48,7 @@ class Evidence:
         self._trust = Trust(problem)
         self._trials: list[TrialView] = []
         self._losses = np.empty((0, len(problem.objectives)))  # NaN: the trial says nothing
+        self._provisional = np.empty(0, dtype=bool)
         self._units: dict[int, Array | None] = {}  # encoded when first needed; None: outside the space
         self._pending: set[int] = set()
         self._first_at: dict[tuple[int, float], int] = {}  # by rung and loss: the first row that stood there
@@ -56,7 +57,9 @@ class Evidence:
         self._trials = [*self._problem.warm_start, *trials]
         new = np.empty((len(self._trials) - len(self._losses), self._losses.shape[1]))
         self._losses = np.concatenate([self._losses, new])
+        self._provisional = np.concatenate([self._provisional, np.zeros(len(new), dtype=bool)])
         for row, trial in self._changes.since(self._trials):
+            self._provisional[row] = trial.provisional
             self._units.pop(row, None)
             if row >= self._borrowed and trial.rungs:
                 self._trust.enter(trial)
@@ -140,7 +143,8 @@ class Evidence:
 
     def _shares(self, rows: NDArray[np.intp], generator: np.random.Generator) -> Array:
         """Each trial's place among the others, in (0, 1). Places ignore scale and outliers."""
-        shares = np.column_stack([self._places(rows, losses) for losses in self._losses[rows].T])
+        columns = (_aligned(losses, self._provisional[rows]) for losses in self._losses[rows].T)
+        shares = np.column_stack([self._places(rows, losses) for losses in columns])
         if shares.shape[1] == 1:
             return shares[:, 0]
         # Each suggestion aims at another part of the front (ParEGO).
@@ -155,6 +159,16 @@ class Evidence:
 
 def _is_unfinished(trial: TrialView) -> bool:
     return trial.state is not TrialState.COMPLETED and not is_bad(trial)
+
+
+def _aligned(losses: Array, provisional: NDArray[np.bool_]) -> Array:
+    """Steps may report another metric than the score, so none is taken to beat the typical score."""
+    finite = np.isfinite(losses)
+    early = losses[finite & provisional]
+    final = losses[finite & ~provisional]
+    if not len(early) or not len(final):
+        return losses
+    return np.asarray(losses + provisional * max(0.0, float(np.median(final) - early.min())))
 
 
 def _coarse(losses: Array) -> Array:

@@ -1,0 +1,280 @@
+"""Optuna studies on hpod's workers, with the real library."""
+
+import json
+import signal
+import sys
+import textwrap
+
+import psutil
+import pytest
+
+from tests.harness import Background, wait_for
+
+pytestmark = pytest.mark.slow
+
+HEAD = """\
+import json, os, pathlib, time
+import hpod, optuna
+from hpod.integrations.optuna import create_study, load_study
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+NAME = {name!r}
+"""
+
+
+def write(box, source):
+    return box.write("search.py", HEAD.format(name=box.id) + textwrap.dedent(source))
+
+
+def run(box, source):
+    """What the script said on standard error. It makes its own assertions."""
+    return box.python(write(box, source)).stderr
+
+
+def test_a_study_is_optunas_and_agrees_with_hpods_record(box):
+    said = run(
+        box,
+        """
+        class Small: ...
+        CACHE = {}
+
+        def objective(trial):
+            CACHE[trial.number] = os.getpid()
+            kind = trial.suggest_categorical("kind", [Small, (1, 2)])
+            x = trial.suggest_float("x", 0, 1) if kind is Small else trial.suggest_int("n", 1, 4) / 8
+            history = []
+            trial.set_user_attr("history", history)
+            trial.set_user_attr("seen", (os.getpid(), len(study.trials), trial.params))
+            for step in range(0, 160, 10):
+                history.append(step)
+                trial.report(100 + x, step)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+            pathlib.Path(f"model-{trial.number}.pt").write_text(str(x))
+            return x
+
+        study = create_study(study_name=NAME, direction="maximize")
+        study.enqueue_trial({"kind": Small, "x": 0.5}, user_attrs={"mine": True})
+        study.optimize(objective, n_trials=25)
+        record = hpod.load(NAME)
+        assert record.best.score == study.best_value and record.best.number == study.best_trial.number
+        states = {"completed": "COMPLETE", "stopped": "PRUNED"}
+        assert [states[each.state] for each in record.trials] == [each.state.name for each in study.trials]
+        assert {each.state.name for each in study.trials} == set(states.values())
+        study.optimize(objective, n_trials=5)
+
+        assert isinstance(study, optuna.Study) and len(study.trials_dataframe()) == 30
+        first = study.trials[0]
+        assert first.params == {"kind": Small, "x": 0.5} and first.value == 0.5 and first.user_attrs["mine"]
+        assert first.intermediate_values == dict.fromkeys(first.user_attrs["history"], 100.5)
+        for each in study.trials:
+            pid, trials, params = each.user_attrs["seen"]
+            assert pid != os.getpid() and trials == each.number + 1 and params == each.params
+        assert float(pathlib.Path(f"model-{study.best_trial.number}.pt").read_text()) == study.best_value
+        assert sum(each.params["kind"] is Small for each in study.trials[25:]) >= 3
+        assert optuna.visualization.plot_optimization_history(study).data
+        import pickle
+        assert pickle.loads(pickle.dumps(study)).best_value == study.best_value
+        """,
+    )
+    assert "HpodWarning" not in said
+
+
+def test_a_given_sampler_and_pruner_decide_exactly_as_in_optuna(box):
+    run(
+        box,
+        """
+        def objective(trial):
+            layers = trial.suggest_int("layers", 1, 3)
+            x = sum(trial.suggest_float(f"x{layer}", 0, layers) for layer in range(layers))
+            trial.suggest_categorical("c", ["a", None])
+            for step in range(4):
+                trial.report(x - step, step)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+            return x
+
+        def outcome(create):
+            sampler = optuna.samplers.TPESampler(seed=1, n_startup_trials=3)
+            study = create(sampler=sampler, pruner=optuna.pruners.MedianPruner(2), study_name=NAME)
+            study.optimize(objective, n_trials=12)
+            return [(each.state, each.params, each.value, each.intermediate_values) for each in study.trials]
+
+        ours = outcome(create_study)
+        assert ours == outcome(optuna.create_study)
+        assert len({each[0] for each in ours}) == 2
+        assert [each.params for each in hpod.load(NAME).trials] == [each[1] for each in ours]
+
+        grid = create_study(sampler=optuna.samplers.GridSampler({"n": [1, 5, 7]}))
+        grid.optimize(lambda trial: trial.suggest_int("n", 0, 9), n_jobs=-1)
+        assert {each.value for each in grid.trials} == {1, 5, 7}
+        """,
+    )
+
+
+def test_several_objectives_constraints_callbacks_and_a_storage(box):
+    run(
+        box,
+        """
+        def objective(trial):
+            x = trial.suggest_float("x", 0, 1)
+            trial.set_constraint("small", x - 0.5)
+            return x, 10 + x
+
+        heard = []
+        def callback(study, trial):
+            heard.append(trial.number)
+            if trial.number == 2:
+                study.enqueue_trial({"x": 0.75})
+
+        where = {"storage": "sqlite:///study.db", "study_name": NAME}
+        study = create_study(directions=["maximize", "minimize"], **where)
+        study.optimize(objective, callbacks=[callback, optuna.study.MaxTrialsCallback(6)])
+        assert heard == list(range(6)) and study.trials[3].values == [0.75, 10.75]
+        record = hpod.load(NAME)
+        assert record.state == "completed"
+        assert {each.number for each in record.pareto} == {each.number for each in study.best_trials}
+        assert record.trials[3].scores == {"value_0": 0.75, "value_1": 10.75}
+        assert not record.trials[3].feasible
+        load_study(**where).optimize(objective, timeout=0.01, n_jobs=2)
+        assert 6 < len(optuna.load_study(**where).trials) <= 8
+        """,
+    )
+
+
+def test_errors_are_raised_or_caught_as_in_optuna(box):
+    said = run(
+        box,
+        """
+        class Mine(Exception): ...
+
+        def objective(trial):
+            trial.suggest_float("x", 0, 1)
+            if trial.number == 6:
+                return float("nan")
+            if trial.number == 7:
+                os._exit(3)
+            if trial.number < 6 or trial.number == 9:
+                raise Mine(trial.number)
+            return 1
+
+        study = create_study(study_name=NAME)
+        study.optimize(objective, n_trials=9, catch=(Mine, hpod.HpodError))
+        assert [each.state.name for each in study.trials] == ["FAIL"] * 8 + ["COMPLETE"]
+        assert [len(each.attempts) for each in hpod.load(NAME).trials] == [1] * 7 + [2, 1]
+        try:
+            study.optimize(objective, n_trials=5)
+        except Mine as error:
+            assert error.args == (9,) and "raise Mine(trial.number)" in str(error.__cause__)
+        assert len(study.trials) == 10
+        """,
+    )
+    assert "exited with code 3" in said
+
+
+def test_what_another_process_cannot_do_is_named(box):
+    said = run(
+        box,
+        """
+        import copy, threading
+        best = None
+        scores = []
+
+        def objective(trial):
+            global best
+            best = trial.suggest_float("x", 0, 1)
+            scores.append(best)
+            if trial.number == 1:
+                copy.copy(trial)
+            if trial.number == 2:
+                trial.set_user_attr("lock", threading.Lock())
+            return best
+
+        create_study().optimize(objective, n_trials=3, catch=hpod.InputError)
+        print(best, scores)
+        """,
+    )
+    assert said.count("The objective changes best, scores") == 1
+    assert "cannot be copied, or sent to another process" in said
+    assert "The user attribute lock cannot go to another process" in said
+
+
+def test_the_pruning_callback_of_a_library_stops_trials(box):
+    run(
+        box,
+        """
+        import lightgbm, sklearn.datasets
+        from optuna_integration import LightGBMPruningCallback
+
+        def objective(trial):
+            data = lightgbm.Dataset(*sklearn.datasets.load_breast_cancer(return_X_y=True))
+            rate = trial.suggest_float("rate", 1e-4, 0.3, log=True)
+            settings = {"objective": "binary", "learning_rate": rate, "verbosity": -1, "num_threads": 1}
+            pruning = LightGBMPruningCallback(trial, "binary_logloss", "valid")
+            found = lightgbm.cv(settings, data, 16, nfold=2, callbacks=[pruning])
+            return found["valid binary_logloss-mean"][-1]
+
+        study = create_study()
+        study.optimize(objective, n_trials=20)
+        assert any(each.state.name == "PRUNED" for each in study.trials) and study.best_params["rate"] > 0.05
+        """,
+    )
+
+
+WAITS = """
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        with open("seen", "a") as file:
+            print(json.dumps([trial.number, x]), file=file)
+        while trial.number == 2 and not os.path.exists("go"):
+            time.sleep(0.02)
+        return x
+
+    study = create_study(study_name=NAME)
+    study.optimize(objective, n_trials=5)
+    print(json.dumps([[each.number, each.value] for each in study.trials]))
+    """
+
+
+def start(box):
+    """The script, once its third trial waits, and a function that gives what the trials have seen."""
+    script = Background([sys.executable, write(box, WAITS)], box.folder / "log", env=box.env, cwd=box.project)
+    file = box.project / "seen"
+
+    def seen():
+        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    wait_for(lambda: len(seen()) == 3)
+    return script, seen
+
+
+def test_killing_the_worker_loses_nothing(brisk):
+    script, seen = start(brisk)
+    [worker] = {each["pid"] for each in brisk.json("status", brisk.id)["workers"]}
+    psutil.Process(worker).kill()
+    wait_for(lambda: len(seen()) == 4)
+    (brisk.project / "go").touch()
+    assert script.wait() == 0, script.output
+    assert seen()[2] == seen()[3]
+    assert json.loads(script.output.splitlines()[-1]) == seen()[:3] + seen()[4:]
+
+
+def test_other_workers_are_freed_when_the_script_is_killed(brisk):
+    script, _ = start(brisk)
+    brisk.start("worker", "--cpu", "--workers", 1, "--experiment", brisk.id)
+    script.send(signal.SIGKILL)
+    script.wait()
+    done = brisk.hpod("wait", brisk.id, code=1)
+    assert "the script that holds its Optuna study has gone" in done.stderr
+    assert brisk.json("status", brisk.id)["trials"]["completed"] == 2
+
+
+def test_ctrl_c_and_a_cancel_end_the_study(box):
+    script, _ = start(box)
+    script.send(signal.SIGINT)
+    assert script.wait() != 0
+    assert box.json("status", box.id)["trials"]["running"] == 0
+    (box.project / "seen").unlink()
+    script, _ = start(box)
+    box.hpod("cancel", f"{box.id}-2")
+    assert script.wait() == 1
+    assert "cancelled by a user" in script.output
