@@ -129,6 +129,9 @@ def _details(status: Status) -> list[str]:
         "objective": " and ".join(goals),
         "best": best and best.score is not None and f"{best.score:.6g} (trial {best.number})",
         "stopping": status.trust,
+        "extends": status.extends
+        and f"{status.extends.name}, from its trials {', '.join(map(str, status.extends.trials))}",
+        "git": status.git,
         "waiting": status.waiting,
         "driver": status.driver and f"on {status.driver.host} (pid {status.driver.pid})",
         "workers": _some(workers),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -182,7 +183,8 @@ def logs(name: str, trial: int | None, follow: bool, broker: str | None, as_json
     if as_json:
         chosen = experiment.trials() if trial is None else [experiment.trial(trial)]
         return echo_json([{"number": each.number, "output": each.logs()} for each in chosen])
-    for piece in tail(experiment, trial, follow):
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 0
+    for piece in tail(experiment, trial, follow, width):
         sys.stdout.buffer.write(piece)
         sys.stdout.buffer.flush()
 

@@ -15,9 +15,9 @@ from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Revision
 from hpod.model.messages import Blob, Reported
 from hpod.model.states import Outcome, TrialState
-from hpod.model.trial import Trial
+from hpod.model.trial import Attempt, Trial
 from hpod.model.units import format_size
-from hpod.results.source import Overview, Report, RevisionSummary
+from hpod.results.source import Git, Overview, Report, RevisionSummary
 from hpod.spec.settings import Settings
 from hpod.store.columns import Columns
 from hpod.store.store import Store
@@ -64,7 +64,10 @@ class BrokerSource:
         record = self.record()
         _, standing = self._store.journal.standing(self._id)
         revisions = [self.revision(number) for number in range(standing.revision + 1)]
-        summaries = tuple(RevisionSummary(each.settings, each.code.digest) for each in revisions)
+        summaries = tuple(
+            RevisionSummary(each.settings, each.code.digest, Git.of(each.code), each.code.packages)
+            for each in revisions
+        )
         return Overview(self._id, record.name, standing.state, standing.reason, revisions[0].seed, summaries)
 
     def trials(self, numbers: Collection[int] | None = None) -> Iterator[Trial]:
@@ -129,9 +132,24 @@ class BrokerSource:
                     yield report, counted and body.index <= last_kept
 
     def output(self, trial: Trial, cursor: OutputCursor | None = None) -> Iterator[bytes]:
-        """From `cursor`, which is moved along. A line names each attempt after the first."""
-        cursor = cursor or OutputCursor()
+        """From `cursor`, which is moved along. A line names each attempt after the first.
 
+        Without a cursor it ends with `unfinished_output`.
+        """
+        yield from self._finished_output(trial, cursor or OutputCursor())
+        if cursor is None and (unfinished := self.unfinished_output(trial)):
+            yield unfinished
+
+    def unfinished_output(self, trial: Trial) -> bytes:
+        """The lines that its last attempt is still drawing, such as progress bars. They will be replaced."""
+        return self._unfinished(trial, trial.attempts[-1]) if trial.attempts else b""
+
+    def _unfinished(self, trial: Trial, attempt: Attempt) -> bytes:
+        if attempt.outcome not in (Outcome.RUNNING, Outcome.LOST):
+            return b""
+        return self._store.logs.unfinished(self._id, trial.number, attempt.ticket)
+
+    def _finished_output(self, trial: Trial, cursor: OutputCursor) -> Iterator[bytes]:
         def note(text: str) -> bytes:
             line = ("" if cursor.at_line_start else "\n") + f"[hpod: {text}]\n"
             cursor.at_line_start = True
@@ -139,6 +157,8 @@ class BrokerSource:
 
         for number, attempt in itertools.islice(enumerate(trial.attempts), cursor.attempt, None):
             if number > cursor.attempt:
+                if last_seen := self._unfinished(trial, trial.attempts[number - 1]):
+                    yield last_seen
                 cursor.attempt = number
                 cursor.offset = 0
                 yield note(f"attempt {number + 1}, on {attempt.host}, from step {attempt.from_step}")

@@ -10,11 +10,12 @@ from typing import Any
 from hpod.client import upgrades
 from hpod.client.reading import BrokerSource
 from hpod.model.errors import HpodError
-from hpod.model.experiment import Experiment, Standing
+from hpod.model.experiment import Experiment, Extended, Standing
 from hpod.model.fleet import DriverStatus, SupervisorStatus
 from hpod.model.messages import Queue
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.units import count
+from hpod.results.source import Git
 from hpod.store.queues import Depth
 from hpod.store.store import Store
 
@@ -80,6 +81,9 @@ class Status:
     warnings: tuple[str, ...]
     transfers: tuple[Transfer, ...] = ()
     trust: str = ""  # how far the scheduler trusts early steps
+    git: Git | None = None  # None: the code is in no repository
+    packages: dict[str, str] = dataclasses.field(default_factory=dict)  # versions where it was submitted
+    extends: Extended | None = None
 
     @property
     def ended_trials(self) -> int:
@@ -105,6 +109,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     record = source.record()
     _, standing = store.journal.standing(record.id)
     settings = source.settings(standing.revision)
+    code = source.revision(standing.revision).code
     driver = store.leases.driver(record.id)
     fleet = {
         name: each
@@ -159,6 +164,9 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         warnings=tuple(dict.fromkeys([*standing.warnings, *of_workers])),
         transfers=transfers,
         trust=standing.trust,
+        git=Git.of(code),
+        packages=code.packages,
+        extends=record.extends,
     )
 
 

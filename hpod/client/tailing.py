@@ -14,22 +14,35 @@ from hpod.model.trial import Trial
 from hpod.results.trial import record_of
 
 _LONGEST_HELD_LINE = 1 << 16
+_WIPE_LINE = b"\x1b[A\x1b[2K"
 
 
-def tail(experiment: Experiment, number: int | None, follow: bool) -> Iterator[bytes]:
-    """One trial's output as it was printed, or that of all in whole lines that start with their number."""
-    return _of_all(experiment, follow) if number is None else _of_one(experiment, number, follow)
+def tail(experiment: Experiment, number: int | None, follow: bool, width: int = 0) -> Iterator[bytes]:
+    """One trial's output, or that of all in whole lines that start with their number.
+
+    `width` is that of a terminal, on which one trial's progress bars can be redrawn while it is followed.
+    """
+    if number is None:
+        return _of_all(experiment, follow)
+    if follow:
+        return _following(experiment, number, width)
+    return source_of(experiment).output(record_of(experiment.trial(number)))
 
 
-def _of_one(experiment: Experiment, number: int, follow: bool) -> Iterator[bytes]:
+def _following(experiment: Experiment, number: int, width: int) -> Iterator[bytes]:
     source = source_of(experiment)
     cursor = OutputCursor()
     trial = record_of(experiment.trial(number))
     yield from source.output(trial, cursor)
-    for _ in experiment.watch() if follow and not trial.state.ended else ():
+    bars: list[str] = []
+    for _ in () if trial.state.ended else experiment.watch():
         with contextlib.suppress(BrokerAwayError):
             trial = record_of(experiment.trial(number))
-            yield from source.output(trial, cursor)
+            lines = b"".join(source.output(trial, cursor))
+            unfinished = source.unfinished_output(trial) if width and cursor.at_line_start else b""
+            wipe = _WIPE_LINE * len(bars)
+            bars = [each[: width - 1] + "\n" for each in unfinished.decode(errors="replace").splitlines()]
+            yield wipe + lines + "".join(bars).encode()
             if trial.state.ended:
                 return
 
@@ -43,7 +56,7 @@ def _of_all(experiment: Experiment, follow: bool) -> Iterator[bytes]:
 
     def lines(trial: Trial) -> Iterator[bytes]:
         label = b"[%d] " % trial.number
-        for piece in source.output(trial, cursors[trial.number]):
+        for piece in source.output(trial, cursors[trial.number] if follow else None):
             *whole, rest = (unfinished_lines.pop(trial.number, b"") + piece).split(b"\n")
             if len(rest) > _LONGEST_HELD_LINE:
                 whole.append(rest)

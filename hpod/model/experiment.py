@@ -17,6 +17,7 @@ class Checkout:
     top: str  # from the code's folder, such as `..`
     commit: str | None
     branch: str | None
+    dirty: bool | None = None  # it differed from the commit. None: not recorded
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Code:
     neighbours: tuple[str, ...] = ()  # paths such as `../datasets`, which are linked where they exist
     checkout: Checkout | None = None
     modules: tuple[str, ...] = ()  # of hpod's own, those that its pickled function imports
+    packages: dict[str, str] = field(default_factory=dict)  # versions where it was submitted, and Python's
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class Extended:
+    """The trials of another experiment that an experiment trains on, in the order of its own."""
+
+    name: str
+    trials: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Experiment:
     id: str
     name: str
@@ -68,6 +78,7 @@ class Experiment:
     state: ExperimentState = ExperimentState.RUNNING
     revision: int = 0
     benched: tuple[str, ...] = ()
+    extends: Extended | None = None
 
 
 @dataclass

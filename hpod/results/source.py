@@ -3,15 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from hpod.model.experiment import Code
 from hpod.model.progress import Objective
 from hpod.model.states import ExperimentState
 from hpod.model.trial import Trial
 from hpod.spec.settings import Settings
+
+
+@dataclass(frozen=True)
+class Git:
+    """Where the code's repository stood at the submit."""
+
+    commit: str | None
+    branch: str | None
+    dirty: bool | None
+
+    @classmethod
+    def of(cls, code: Code) -> Git | None:
+        if (checkout := code.checkout) is None:
+            return None
+        branch = checkout.branch and checkout.branch.removeprefix("refs/heads/")
+        return cls(checkout.commit, branch, checkout.dirty)
+
+    def __str__(self) -> str:
+        commit = f"commit {self.commit[:12]}" if self.commit else "no commit"
+        branch = f" on {self.branch}" if self.branch else ""
+        return commit + branch + (", dirty" if self.dirty else "")
 
 
 @dataclass(frozen=True)
@@ -20,6 +42,8 @@ class RevisionSummary:
 
     settings: dict[str, Any]
     code: str  # the snapshot's digest
+    git: Git | None = None
+    packages: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

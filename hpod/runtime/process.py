@@ -24,6 +24,7 @@ from hpod.runtime.channel import Channel, TrialChannel
 from hpod.runtime.job import Folders, Job
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.signals import Signals
+from hpod.runtime.startup import hpod_output_order
 from hpod.runtime.startup.hpod_device_pin import CUDA_MASK
 
 #: The unit of `ru_maxrss`.
@@ -49,6 +50,7 @@ def main(channel: TrialChannel, warm: bool) -> NoReturn:
     faulthandler.enable(2)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    hpod_output_order.keep()
     if warm:
         warm_up()
     pid = os.getpid()
@@ -81,7 +83,8 @@ def main(channel: TrialChannel, warm: bool) -> NoReturn:
 def _next_job(channel: TrialChannel, reused: workspace.Reused) -> Job:
     while not isinstance(message := channel.receive(), protocol.Run):
         pass  # verdicts that came too late for the last attempt
-    for descriptor, standard in zip(channel.take_files(2), (1, 2), strict=True):
+    # Only a trial that runs in the foreground is sent its standard input.
+    for descriptor, standard in zip(channel.take_files(3), (1, 2, 0), strict=False):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     try:

@@ -9,6 +9,8 @@ import selectors
 import time
 from typing import NamedTuple
 
+from hpod.runtime.startup.hpod_output_order import Turns
+
 _LONGEST_LINE = 1 << 16
 _ERRORS_BYTES = 4000
 _STDERR = 2
@@ -27,6 +29,7 @@ class ProgramOutput:
         self._keeps_lines = keeps_lines
         self._partial: dict[int, bytes] = collections.defaultdict(bytes)
         self._errors = b""
+        self._turns = Turns()
 
     @property
     def errors(self) -> str:
@@ -43,6 +46,7 @@ class ProgramOutput:
         now = time.time()
         if not data:
             self._selector.unregister(descriptor)
+        self._turns.take(stream)
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(stream, rest) :]

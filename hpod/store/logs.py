@@ -1,4 +1,7 @@
-"""Attempts' output, in pieces keyed by their offset. A gap between two pieces is output that was cut."""
+"""Attempts' output, in pieces keyed by their offset. A gap between two pieces is output that was cut.
+
+What is still being drawn, such as a progress bar, is kept apart and replaced as it changes.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,10 @@ class LogPiece:
 
 def _id(experiment: str, trial: int, ticket: int, offset: int) -> str:
     return key(experiment, trial, ticket, f"{offset:016d}")
+
+
+def _unfinished(ticket: int) -> str:
+    return f"unfinished-{ticket}"
 
 
 class Logs:
@@ -46,3 +53,16 @@ class Logs:
             LogPiece(experiment, trial, ticket, int(each["_id"].rpartition(":")[2]), each["data"])
             for each in found
         ]
+
+    def set_unfinished(self, experiment: str, trial: int, ticket: int, version: int, data: bytes) -> None:
+        """A worker may insert and remove, but not update. So each version is a document of its own."""
+        newest = key(experiment, trial, _unfinished(ticket), version)
+        if data:
+            self._connection.insert("logs", [{"_id": newest, "data": data}])
+        older = under(experiment, trial, _unfinished(ticket))["_id"] | {"$lt": newest}
+        self._connection.write(lambda db: db.logs.delete_many({"_id": older}))
+
+    def unfinished(self, experiment: str, trial: int, ticket: int) -> bytes:
+        query = under(experiment, trial, _unfinished(ticket))
+        found = self._connection.read(lambda db: db.logs.find_one(query, sort=[("_id", -1)]))
+        return bytes(found["data"]) if found else b""

@@ -85,6 +85,7 @@ class Attempt:
         self._warnings: list[str] = []
         self._told: set[str] = set()  # the trial's warnings that were posted as they came
         self._job: Job | None = None
+        self._threads: int | None = None
         self._processes: Processes | None = None
         self._execution: Execution | None = None
         self._halt: Halt | None = None
@@ -190,6 +191,7 @@ class Attempt:
             context, self.experiment.id, self._revision, self.work, self._folders, self._downloading
         )
         recipe = self._revision.recipe(max(1, self.placement.threads // ranks))
+        self._threads = recipe.threads
         reuse: Hashable | None = None
         if settings.isolation == "reuse" and not settings.resources.distributed and not settings.command:
             reuse = (self.experiment.id, self._revision.number, self.placement.devices, recipe)
@@ -350,7 +352,8 @@ class Attempt:
             worker = f"{self.identity}/{self.placement.worker}"
             devices = self.placement.devices
             pid = self._processes.pids[0] if self._processes else None
-            self._post(Started(time.time(), worker, socket.gethostname(), tuple(map(str, devices)), pid))
+            labels = tuple(map(str, devices))
+            self._post(Started(time.time(), worker, socket.gethostname(), labels, pid, self._threads))
 
     def _post_end(self, ended: Ended) -> None:
         self._ended = ended

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import signal
 import socket
 import subprocess
@@ -41,6 +42,11 @@ class Recipe:
 
     env: tuple[tuple[str, str], ...]
     preload: tuple[str, ...]
+
+    @functools.cached_property
+    def threads(self) -> int | None:
+        written = dict(self.env).get("OMP_NUM_THREADS", "")
+        return int(written) if written.isdecimal() else None
 
 
 class KeeperLost:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Callable
 
 from hpod.model.errors import HpodError
 from hpod.store.logs import LogPiece
 from hpod.worker.context import Context
+from hpod.worker.transcript import Transcript
 from hpod.worker.transfers import Payload
 
 HEAD_BYTES = TAIL_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 16
-_ERRORS_BYTES = 4000
 _SEND_EVERY_S = 0.5
+_BARS_EVERY_S = 2.0
 
 
 class Output:
@@ -27,7 +29,10 @@ class Output:
         self._readers: dict[int, bool] = {}  # whether it is standard error
         self._head = bytearray()  # not sent yet
         self._tail = bytearray()  # not sent yet
-        self._errors = b""
+        self._transcript = Transcript()
+        self._unfinished = b""  # as the broker has it
+        self._unfinished_at = 0.0
+        self._unfinished_versions = 0
         self._size = 0
         self._sender: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -35,8 +40,8 @@ class Output:
 
     @property
     def errors(self) -> str:
-        """The end of standard error."""
-        return self._errors.decode(errors="replace")
+        """The end of standard error, once this is closed."""
+        return self._transcript.errors.encode(errors="surrogateescape").decode(errors="replace")
 
     def open(self) -> list[int]:
         """Descriptors for standard output and error, which the caller passes on and closes."""
@@ -49,14 +54,13 @@ class Output:
             writers.append(writer)
         return writers
 
-    def add(self, data: bytes, is_errors: bool = False) -> None:
+    def add(self, data: bytes) -> None:
+        """Finished lines."""
         room = max(0, HEAD_BYTES - self._size)
         self._head += data[:room]
         self._tail += data[room:]
         del self._tail[:-TAIL_BYTES]
         self._size += len(data)
-        if is_errors:
-            self._errors = (self._errors + data)[-_ERRORS_BYTES:]
         if not self.is_sending:
             self._sender = self._loop.create_task(self._send())
 
@@ -68,6 +72,8 @@ class Output:
                     break
             self._forget(reader)
         self._closing.set()
+        if (rest := self._transcript.close(time.monotonic())) or self._unfinished:
+            self.add(rest)
 
     @property
     def is_sending(self) -> bool:
@@ -83,7 +89,7 @@ class Output:
         except BlockingIOError:
             return False
         if data:
-            self.add(data, self._readers[reader])
+            self.add(self._transcript.write(data, self._readers[reader], time.monotonic()))
             self.on_output()
         else:
             self._forget(reader)
@@ -95,9 +101,11 @@ class Output:
             os.close(reader)
 
     async def _send(self) -> None:
-        while self._head or self._tail:
+        while self._has_news():
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), _SEND_EVERY_S)
+            if not self._closing.is_set():
+                self.add(self._transcript.take(time.monotonic()))
             parts = {min(self._size, HEAD_BYTES) - len(self._head): self._head} if self._head else {}
             parts[self._size - len(self._tail)] = self._tail
             pieces = [
@@ -108,7 +116,29 @@ class Output:
             self._head = bytearray()
             self._tail = bytearray()
             with contextlib.suppress(HpodError):  # refused credentials end the supervisor by another way
-                await self._store(pieces, self._size - TAIL_BYTES)
+                if pieces:
+                    await self._store(pieces, self._size - TAIL_BYTES)
+                await self._store_unfinished()
+
+    def _has_news(self) -> bool:
+        is_settling = self._transcript.is_settling and not self._closing.is_set()
+        return bool(self._head or self._tail) or is_settling or self._drawn() != self._unfinished
+
+    def _drawn(self) -> bytes:
+        return b"" if self._closing.is_set() else self._transcript.unfinished()[-_PIECE_BYTES:]
+
+    async def _store_unfinished(self) -> None:
+        drawn = self._drawn()
+        is_due = not drawn or time.monotonic() - self._unfinished_at >= _BARS_EVERY_S
+        if drawn == self._unfinished or not is_due:
+            return
+        self._unfinished = drawn
+        self._unfinished_at = time.monotonic()
+        self._unfinished_versions += 1
+        contact = self._context.contact
+        await contact.insist(
+            contact.store.logs.set_unfinished, *self._place, self._unfinished_versions, drawn
+        )
 
     async def _store(self, pieces: list[LogPiece], tail_start: int) -> None:
         contact = self._context.contact

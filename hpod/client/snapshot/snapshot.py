@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from hpod.client.pickling import SET_UP, Pickles
-from hpod.client.snapshot import import_paths, surroundings
+from hpod.client.snapshot import import_paths, packages, surroundings
 from hpod.client.snapshot.file_selection import FileSelection
 from hpod.client.snapshot.mentions import Mentions, is_document
 from hpod.client.snapshot.own_files import OwnFiles
@@ -81,6 +81,7 @@ class Snapshot:
             neighbours=self.neighbours,
             checkout=self.checkout,
             modules=self.modules,
+            packages=packages.installed(),
         )
 
     def store(self, bucket: Bucket, experiment: str) -> Code:
@@ -189,7 +190,7 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     left_out = {name: why for name, why in walk.left_out.items() if not _within(name, links)}
     entries: dict[str, Path | bytes] = {**folders, **files, **pickles.files()}
     texts = (repr(settings.to_dict()), *pickles.texts())
-    checkout = surroundings.checkout(folder)
+    checkout = surroundings.checkout(folder, (name for name, path in files.items() if path != file))
     if settings.run and not settings.run.partition(":")[0].endswith(".py"):
         imported.add(settings.run.partition(":")[0])
     return Snapshot(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hpod.client.snapshot.mentions import Mentions
@@ -21,7 +21,8 @@ _STEP_UP = re.compile(r"\.\.|parent|dirname|pardir")
 _PARENTS = re.compile(r"\.parents\[(\d)\]")
 
 
-def checkout(folder: Path) -> Checkout | None:
+def checkout(folder: Path, files: Iterable[str]) -> Checkout | None:
+    """It is dirty if a tracked file has changed, or if one of `files` is not tracked."""
     if not any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
         return None
     top = git.run(folder, "rev-parse", "--show-cdup")
@@ -29,7 +30,10 @@ def checkout(folder: Path) -> Checkout | None:
         return None
     commit = git.run(folder, "rev-parse", "--verify", "--quiet", "HEAD")
     branch = git.run(folder, "symbolic-ref", "--quiet", "HEAD")
-    return Checkout(os.path.normpath(top), commit, branch)
+    changed = git.run(folder, "status", "--porcelain", "--untracked-files=no")
+    tracked = set(git.names(git.run(folder, "ls-files", "--recurse-submodules", "-z")))
+    dirty = None if changed is None else bool(changed) or not tracked.issuperset(files)
+    return Checkout(os.path.normpath(top), commit, branch, dirty)
 
 
 def neighbours(folder: Path, mentions: Mentions, repository: Checkout | None) -> tuple[str, ...]:
