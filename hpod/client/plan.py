@@ -7,6 +7,7 @@ import shlex
 
 from hpod.client.project import Project
 from hpod.client.snapshot.snapshot import Snapshot, listed
+from hpod.client.warm_start import read_warm_start
 from hpod.model.names import build_config, flatten
 from hpod.model.pickles import PICKLED
 from hpod.model.units import count, format_duration, format_size
@@ -18,8 +19,11 @@ from hpod.spec.settings import Settings
 _SAMPLE_DRAWS = 1000
 
 
-def plan(project: Project) -> dict[str, str]:
+def plan(project: Project, warm_start: str | None = None) -> dict[str, str]:
+    """`warm_start` is what a submit has found. Without it, the files that the settings name are read."""
     settings = project.settings
+    if warm_start is None:
+        warm_start = read_warm_start(None, settings, project.base).description
     snapshot = project.snapshot
     parameters = [
         f"{each.name}: {each.prior.text}" + (f" when {each.when.text}" if each.when else "")
@@ -36,7 +40,7 @@ def plan(project: Project) -> dict[str, str]:
         "searcher": catalogue.describe_searcher(settings),
         "scheduler": catalogue.describe_scheduler(settings),
         "callbacks": ", ".join(each.name for each in settings.callbacks),
-        "warm start": ", ".join(settings.warm_start),
+        "warm start": warm_start,
         "pool": settings.pool != "default" and settings.pool,
         "code": _code(snapshot),
         "linked": ", ".join(snapshot.links),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpod.client.project import Project
 from hpod.client.reading import BrokerSource
-from hpod.client.warm_start import earlier_trials
+from hpod.client.warm_start import WarmStart, read_warm_start
 from hpod.model.errors import InputError
 from hpod.model.experiment import Experiment, Revision
 from hpod.spec.differences import differences
@@ -27,6 +27,7 @@ class Submission:
     previous: str | None = None  # the experiment that this one follows
     # For a new experiment, how it differs from the previous; else the updates that the file lacks.
     changes: tuple[str, ...] = ()
+    warm_start: str = ""  # what a new experiment has learnt from
 
 
 def submit(store: Store, project: Project, fresh: bool) -> Submission:
@@ -45,8 +46,10 @@ def submit(store: Store, project: Project, fresh: bool) -> Submission:
             raise InputError(_refusal(name, changes))
         numbers = (int(each.name.removeprefix(name)[1:] or 1) for each in alike)
         chosen = f"{name}-{max(numbers) + 1}" if previous else name
-        if record := _create(store, project, chosen):
-            return Submission(record, True, previous.name if previous else None, tuple(changes))
+        warm_start = read_warm_start(store, project.settings, project.base)
+        if record := _create(store, project, chosen, warm_start):
+            follows = previous.name if previous else None
+            return Submission(record, True, follows, tuple(changes), warm_start.description)
 
 
 def comparable(settings: Settings) -> Settings:
@@ -79,16 +82,15 @@ def _refusal(name: str, changes: list[str]) -> str:
     )
 
 
-def _create(store: Store, project: Project, name: str) -> Experiment | None:
+def _create(store: Store, project: Project, name: str, warm_start: WarmStart) -> Experiment | None:
     """None if somebody else took the name first."""
     settings = dataclasses.replace(project.settings, name=name)
     experiment = secrets.token_hex(8)
-    warm_start = earlier_trials(store, settings, project.base)
     seed = secrets.randbits(31) if settings.seed is None else settings.seed
     family = project.settings.name
     folder = str(Path.cwd())
     code = project.snapshot.store(store.code, experiment)
-    store.experiments.add_revision(experiment, Revision(0, settings.to_dict(), seed, code, warm_start))
+    store.experiments.add_revision(experiment, Revision(0, settings.to_dict(), seed, code, warm_start.trials))
     record = Experiment(
         experiment, name, family, folder, store.leases.now(), settings.pool, settings.priority
     )

@@ -14,7 +14,7 @@ from hpod.client.reading import BrokerSource
 from hpod.client.snapshot import snapshot
 from hpod.client.snapshot.snapshot import Snapshot
 from hpod.client.submitting import comparable
-from hpod.client.warm_start import earlier_trials
+from hpod.client.warm_start import read_warm_start
 from hpod.model.errors import HpodError, InputError
 from hpod.model.experiment import Revision
 from hpod.model.pickles import PICKLED
@@ -111,7 +111,7 @@ class Updates:
         experiment = self._record.id
         warm_start = base.warm_start
         if update.settings.warm_start != self._source.settings(base.number).warm_start:
-            warm_start = earlier_trials(self._store, update.settings, update.folder)
+            warm_start = read_warm_start(self._store, update.settings, update.folder).trials
         code = update.snapshot.store(self._store.code, experiment) if update.snapshot else base.code
         revision = Revision(base.number + 1, update.settings.to_dict(), base.seed, code, warm_start)
         if not self._store.experiments.add_revision(experiment, revision):

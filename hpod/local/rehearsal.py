@@ -1,66 +1,35 @@
-"""`hpod try`: one trial in a real trial's processes, with no broker behind it."""
+"""`hpod try`: one trial of a project that was never submitted."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import dataclasses
 import io
 import os
 import random
-import signal
-import sys
-import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
 from hpod.client.project import Project
 from hpod.devices.layout import Layout
-from hpod.devices.placement import Placement, place, process_count, why_never
-from hpod.model import archive, codec
+from hpod.local.foreground import Foreground
+from hpod.local.foreground import Rehearsal as Rehearsal
+from hpod.model import archive
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Revision
-from hpod.model.messages import Blob, Reported, Work
+from hpod.model.messages import Blob, Work
 from hpod.model.progress import Progress
-from hpod.model.states import Outcome
-from hpod.runtime import outputs, protocol, workspace
-from hpod.runtime.attempt_end import AttemptEnd
-from hpod.runtime.job import Folders, Job
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
-from hpod.worker import jobs
-from hpod.worker.execution import Execution
-from hpod.worker.launcher import ForkLauncher
-from hpod.worker.local_revision import LocalRevision
-from hpod.worker.scratch import Scratch, remove
+from hpod.worker.scratch import Scratch
 
 _DRAWS = 1000
-_INTERRUPTED = AttemptEnd(Outcome.CANCELLED, "it was interrupted", cut_short=True)
-
-
-@dataclass
-class Rehearsal:
-    """What one trial was seen to do."""
-
-    params: dict[str, Any]
-    end: AttemptEnd = _INTERRUPTED
-    seconds: float = 0.0
-    command: list[str] | None = None
-    received: dict[str, Any] | None = None
-    lines: list[tuple[str, dict[str, float]]] = field(default_factory=list)
-    steps: list[tuple[int, float]] = field(default_factory=list)  # each with the seconds since the start
-    progress: Progress = field(default_factory=Progress)
-    checkpoint_step: int | None = None
-    files: dict[str, dict[str, int]] = field(default_factory=dict)  # sizes by name, for each folder
-    warnings: list[str] = field(default_factory=list)
 
 
 def rehearse(project: Project, layout: Layout, most_steps: int | None) -> Rehearsal:
     """The trial's output goes to standard error. Ctrl-C ends it, and what was seen until then is returned."""
     with Scratch(os.environ) as scratch:
-        return asyncio.run(_Stage(project, layout, scratch, most_steps).run())
+        return asyncio.run(Stage(project, layout, scratch, most_steps).run())
 
 
 def _first_point(settings: Settings, rng: random.Random) -> dict[str, Any]:
@@ -82,115 +51,13 @@ class _Unpacker:
         return Blob(blob_id, 0, "")
 
 
-class _Stage:
+class Stage(Foreground):
     def __init__(self, project: Project, layout: Layout, scratch: Scratch, most_steps: int | None) -> None:
-        self._settings = settings = project.settings
-        self._layout = layout
-        self._scratch = scratch
-        self._most_steps = most_steps
-        self._folders = Folders(scratch.new_path("attempt"))
-        self._code = scratch.new_path("code")
-        code = project.snapshot.store(cast(Bucket, _Unpacker(self._code)), "rehearsal")
-        self._revision = LocalRevision(Revision(0, settings.to_dict(), settings.seed or 0, code), os.environ)
-        self._revision.furnish(self._code)
-        self._seen = Rehearsal(_first_point(settings, random.Random(settings.seed or 0)))
-        self._execution: Execution | None = None
-        self._began = 0.0
-
-    async def run(self) -> Rehearsal:
-        resources = self._settings.resources
-        never = why_never(self._layout, resources)
-        if unfit := (f"a trial {never}" if never else self._revision.why_unfit()):
-            raise HpodError(f"This machine cannot run the trial: {unfit}.")
-        placement = place(self._layout, (), self._revision.request(None))
-        if not isinstance(placement, Placement):
-            raise HpodError(f"This machine cannot run the trial now: it {placement.reason}.")
-        ranks = process_count(placement, resources)
-        rungs = (self._most_steps,) if self._most_steps else ()
-        work = Work(0, 1, 1, 0, self._seen.params, self._settings.seed or 0, Progress(), rungs=rungs)
-        where = jobs.Place(self._layout.machine, placement, self._folders, self._code, None)
-        launcher = ForkLauncher(self._scratch)
-        try:
-            processes = await launcher.start(
-                self._revision.recipe(max(1, placement.threads // ranks)), ranks, None
-            )
-            self._execution = Execution(processes, self._hear, self._settings.grace_s)
-            with jobs.for_ranks(self._revision, work, where, ranks) as each_job:
-                await self._watch(self._execution, each_job)
-        finally:
-            await launcher.close()
-        return self._seen
-
-    async def _watch(self, execution: Execution, each_job: list[Job]) -> None:
-        job = each_job[0]
-        seen = self._seen
-        if job.ranks is not None:
-            workspace.lay_out(job.code, job.links, job.work)
-        if not job.command:
-            seen.received = job.config
-        if timeout_s := self._settings.timeout_s:
-            execution.time_out(timeout_s)
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, execution.kill, _INTERRUPTED)
-        reader, writer = os.pipe()
-        os.set_blocking(reader, False)
-        loop.add_reader(reader, self._show_output, reader)
-        self._began = time.time()
-        rehearsed = [dataclasses.replace(each, rehearsal=True) for each in each_job]
-        seen.end, _ = await execution.run(rehearsed, [writer, os.dup(writer)])
-        seen.seconds = time.time() - self._began
-        while self._show_output(reader):
-            pass
-        loop.remove_reader(reader)
-        os.close(reader)
-        self._warn(*seen.end.warnings, *outputs.gather(job, self._folders.outputs))
-        seen.files |= {"dir": _sizes(self._folders.files), "outputs": _sizes(self._folders.outputs)}
-
-    def _show_output(self, reader: int) -> bool:
-        with contextlib.suppress(BlockingIOError):
-            if data := os.read(reader, 1 << 16):
-                sys.stderr.buffer.write(data)
-                sys.stderr.buffer.flush()
-                assert self._execution is not None
-                self._execution.note_activity()
-                return True
-            asyncio.get_running_loop().remove_reader(reader)
-        return False
-
-    def _hear(self, news: protocol.News) -> None:
-        seen = self._seen
-        if isinstance(news, protocol.Report):
-            report = codec.decode(Reported, news.body)
-            seen.progress.add(report.step, report.metrics, self._settings.scoring, report.decisive)
-            seen.progress.fold = report.fold
-            if report.advanced:
-                seen.steps.append((report.step, report.time - self._began))
-            if news.waits_at is not None and self._execution:
-                self._execution.tell(protocol.Leave(protocol.HaltReason.STOP))
-        elif isinstance(news, protocol.StateSaved):
-            folder = self._folders.root / Path(news.folder).name
-            if news.best:
-                seen.checkpoint_step = news.progress.step
-                seen.files["checkpoint"] = _sizes(folder)
-            remove(folder)
-        elif isinstance(news, protocol.Warn):
-            self._warn(news.text)
-        elif isinstance(news, protocol.CommandBuilt):
-            seen.command = news.words
-        elif isinstance(news, protocol.ArgumentsParsed):
-            seen.received = news.values
-        elif isinstance(news, protocol.LineRead):
-            seen.lines.append((news.text, news.metrics))
-
-    def _warn(self, *warnings: str) -> None:
-        self._seen.warnings = list(dict.fromkeys([*self._seen.warnings, *warnings]))
-
-
-def _sizes(folder: Path) -> dict[str, int]:
-    names = (name for name, _ in (archive.files_under(folder) if folder.is_dir() else ()))
-    return {
-        name: (folder / name).lstat().st_size
-        for name in names
-        if not name.startswith(".hpod") and not (folder / name).is_dir()
-    }
+        settings = project.settings
+        seed = settings.seed or 0
+        folder = scratch.new_path("code")
+        code = project.snapshot.store(cast(Bucket, _Unpacker(folder)), "rehearsal")
+        work = Work(0, 1, 1, 0, _first_point(settings, random.Random(seed)), seed, Progress())
+        super().__init__(
+            Revision(0, settings.to_dict(), seed, code), folder, work, layout, scratch, most_steps
+        )

@@ -11,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hpod.local import connecting
@@ -23,7 +24,11 @@ if TYPE_CHECKING:
     from hpod.client.project import Given, Project
     from hpod.client.status import Status, Worker
     from hpod.local.progress import Progress
+    from hpod.local.workers import LocalWorkers
     from hpod.worker.options import WorkerOptions
+
+#: It is given the mirror's folder, once that is complete.
+OnExport = Callable[["Experiment", Path], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,21 +50,21 @@ def submit(client: Client, project: Project, order: Order, progress: Progress) -
 
     experiment, submission = submit_project(client, project, order.fresh)
     file = str(order.given) if project.snapshot.file else None
-    progress.say(*wording.submitted(submission, plan(project), file))
+    progress.say(*wording.submitted(submission, plan(project, submission.warm_start), file))
     return experiment, submission.new
 
 
 def run(
-    order: Order, workers: Mapping[str, Any], stream: TextIO | None, debug: bool, mirror: bool
+    order: Order,
+    workers: Mapping[str, Any],
+    stream: TextIO | None,
+    debug: bool,
+    mirror: bool,
+    on_export: OnExport | None = None,
 ) -> tuple[Experiment, Status]:
     """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices."""
-    from hpod.local.workers import LocalWorkers
-
     connecting.launch(order.broker)
-    with _terminated_as_interrupted(), contextlib.ExitStack() as stack:
-        local_workers = None if debug else LocalWorkers()
-        if local_workers:
-            stack.callback(local_workers.dismiss)
+    with local_workers(wanted=not debug) as started:
         from hpod.client.project import prepare
         from hpod.local.progress import Progress
         from hpod.worker.options import WorkerOptions
@@ -70,32 +75,63 @@ def run(
         for warning in options.layout().warnings:
             warnings.warn(warning, HpodWarning, stacklevel=3)
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
-        options = dataclasses.replace(options, experiment=experiment.name)
-        copy = None
+        base = project.base if mirror else None
+        return experiment, serve(experiment, new, started, options, progress, base, on_export)
+
+
+@contextlib.contextmanager
+def local_workers(wanted: bool = True) -> Iterator[LocalWorkers | None]:
+    """They wait for `serve`. Meanwhile SIGTERM is a Ctrl-C."""
+    from hpod.local.workers import LocalWorkers
+
+    with _terminated_as_interrupted():
+        started = LocalWorkers() if wanted else None
         try:
-            if local_workers and (new or not experiment.status(queues=False).state.ended):
-                local_workers.serve(options)
-            if mirror:
+            yield started
+        finally:
+            if started:
+                started.dismiss()
+
+
+def serve(
+    experiment: Experiment,
+    new: bool,
+    workers: LocalWorkers | None,
+    options: WorkerOptions,
+    progress: Progress,
+    base: Path | None,
+    on_export: OnExport | None,
+) -> Status:
+    """Without `workers` the trials run in this process. Results are mirrored under `base`, if given."""
+    options = dataclasses.replace(options, experiment=experiment.name)
+    copy = None
+    with contextlib.ExitStack() as stack:
+        try:
+            if workers and (new or not experiment.status(queues=False).state.ended):
+                workers.serve(options)
+            if base:
                 from hpod.local.mirror import Mirror
 
-                copy = Mirror(experiment, project.base)
+                copy = Mirror(experiment, base)
                 stack.callback(copy.abandon)
                 progress.say(*([f"Results are kept up to date in {copy.folder}"] if copy.folder else []))
-            if local_workers:
-                status = progress.follow(experiment, new, tick=local_workers.keep_going)
+            if workers:
+                status = progress.follow(experiment, new, tick=workers.keep_going)
             else:
                 status = _debug(experiment, new, options, progress)
         except KeyboardInterrupt:
-            _interrupt(experiment, local_workers.dismiss if local_workers else None, progress)
+            _interrupt(experiment, workers.dismiss if workers else None, progress)
             if copy:
                 copy.finish()
             raise
-        if local_workers:
-            local_workers.release()
+        if workers:
+            workers.release()
         if copy:
             copy.finish()
         progress.conclude(experiment, status)
-        return experiment, status
+        if copy and copy.folder and on_export:
+            on_export(experiment, copy.folder)
+        return status
 
 
 def _interrupt(experiment: Experiment, dismiss: Callable[[], None] | None, progress: Progress) -> None:

@@ -1,0 +1,1 @@
+"""Reading other tuners' results for `warm_start`."""

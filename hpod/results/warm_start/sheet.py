@@ -1,0 +1,109 @@
+"""A CSV file as rows under a header, wherever in the file that stands."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpod.model.errors import InputError, did_you_mean
+from hpod.model.names import flatten
+from hpod.results.warm_start.cells import literal, tidy
+from hpod.results.warm_start.columns import Columns
+from hpod.spec.settings import Settings
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 30
+_NAMES_SHOWN = 15
+_GROUPS = ("config", "summary")  # the table that W&B's API gives has a whole mapping in each of these cells
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    columns: Columns
+    rows: list[Row]  # as wide as the header
+    delimiter: str
+
+
+def read_sheet(file: Path, settings: Settings) -> Sheet:
+    data = file.read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    closest = Columns([], settings)
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter)
+        for header in itertools.islice(rows, _MOST_TITLE_ROWS):
+            if set(_GROUPS) <= set(header.cells):
+                header, *opened = _with_groups_opened(header, list(rows))
+                rows = iter(opened)
+            columns = Columns(header.cells, settings)
+            if columns.params and len(columns.scores) == len(settings.objectives):
+                return Sheet(columns, list(_fitted(rows, header)), delimiter)
+            closest = max(closest, columns, key=lambda each: (_recognised(each, settings), len(each.names)))
+    raise InputError(_lack(closest, settings))
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            tidied = list(map(tidy, cells))
+            if any(tidied):
+                yield Row(line, tidied)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line}: {error}. Look for a quote that is not closed.") from None
+
+
+def _with_groups_opened(header: Row, rows: list[Row]) -> list[Row]:
+    records = [
+        flatten(
+            {
+                name: literal(cell) if name in _GROUPS else cell
+                for name, cell in zip(header.cells, row.cells, strict=False)
+            },
+            ".",
+        )
+        for row in rows
+    ]
+    names = list(dict.fromkeys(name for record in records for name in record))
+    cells = ([str(record.get(name, "")) for name in names] for record in records)
+    return [Row(header.line, names), *map(Row, (row.line for row in rows), cells)]
+
+
+def _fitted(rows: Iterator[Row], header: Row) -> Iterator[Row]:
+    width = len(header.cells)
+    for row in rows:
+        if any(row.cells[width:]):
+            raise InputError(
+                f"line {row.line} has {len(row.cells)} cells, and the header has {width}. "
+                "Put quotes round a value that holds the separator."
+            )
+        if row.cells != header.cells:  # files that were joined repeat it
+            yield Row(row.line, row.cells + [""] * (width - len(row.cells)))
+
+
+def _recognised(columns: Columns, settings: Settings) -> int:
+    return len(columns.scores) + sum(name in settings.space for name in columns.params)
+
+
+def _lack(columns: Columns, settings: Settings) -> str:
+    names = [name[:40] for name in columns.names if name]
+    if not names:
+        return "is empty."
+    has = f"Its columns are {', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)}."
+    for name in (each.name for each in settings.objectives if each.name not in columns.scores):
+        advice = did_you_mean(name, names)
+        return f"has no column for the objective {name}.{advice} {has} Give the right one that name."
+    wanted = ", ".join(settings.space.names[:_NAMES_SHOWN])
+    return f"has no column for any parameter{wanted and f' ({wanted})'}. {has} Name them as in the space."
