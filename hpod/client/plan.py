@@ -15,6 +15,7 @@ from hpod.search import catalogue
 from hpod.spec.command import PATHS, build_command, fill_variables
 from hpod.spec.command_checks import left_out_booleans
 from hpod.spec.settings import Settings
+from hpod.spec.values import brief
 
 _SAMPLE_DRAWS = 1000
 
@@ -36,7 +37,8 @@ def plan(project: Project, warm_start: str | None = None) -> dict[str, str]:
         "objective": _objective(settings),
         "budget": _budget(settings),
         "each trial": _limits(settings),
-        "space": "\n".join(parameters) or "no parameters",
+        "space": "\n".join(parameters) or "none, but for what its code asks with trial.suggest_*",
+        "baseline": settings.baseline and f"{brief(settings.baseline)}, first and in full",
         "searcher": catalogue.describe_searcher(settings),
         "scheduler": catalogue.describe_scheduler(settings),
         "callbacks": ", ".join(each.name for each in settings.callbacks),
@@ -83,7 +85,7 @@ def _objective(settings: Settings) -> str:
 
 
 def _budget(settings: Settings) -> str:
-    size = settings.space.size
+    size = settings.space.size if settings.space.names else None
     whole = size is not None and (settings.trials is None or size < settings.trials)
     ends = [
         f"all {count(size or 0, 'point')} of the space" if whole else None,

@@ -127,7 +127,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     of_workers = [*_refusals(record, unfit), *too_old.values(), *upgrades.outdated(record, fleet)]
     objectives = settings.objectives
     best = standing.best
-    size = settings.space.size
+    size = None if standing.discovers else settings.space.size
     points = min((each for each in (settings.trials, size) if each is not None), default=None)
     if settings.trials is None and settings.trials_defaulted:
         points = None

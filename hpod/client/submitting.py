@@ -46,7 +46,9 @@ def submit(store: Store, project: Project, fresh: bool) -> Submission:
             raise InputError(_refusal(name, changes))
         numbers = (int(each.name.removeprefix(name)[1:] or 1) for each in alike)
         chosen = f"{name}-{max(numbers) + 1}" if previous else name
-        warm_start = read_warm_start(store, project.settings, project.base)
+        warm_start = WarmStart(project.earlier)
+        if not project.earlier:
+            warm_start = read_warm_start(store, project.settings, project.base)
         if record := _create(store, project, chosen, warm_start):
             follows = previous.name if previous else None
             return Submission(record, True, follows, tuple(changes), warm_start.description)

@@ -57,7 +57,10 @@ class Stage(Foreground):
         seed = settings.seed or 0
         folder = scratch.new_path("code")
         code = project.snapshot.store(cast(Bucket, _Unpacker(folder)), "rehearsal")
-        work = Work(0, 1, 1, 0, _first_point(settings, random.Random(seed)), seed, Progress())
+        params = _first_point(settings, random.Random(seed))
+        given = settings.initial[0] if settings.initial else {}
+        answers = {name: value for name, value in given.items() if name not in settings.space}
+        work = Work(0, 1, 1, 0, params, seed, Progress(), answers=answers)
         super().__init__(
             Revision(0, settings.to_dict(), seed, code), folder, work, layout, scratch, most_steps
         )

@@ -112,6 +112,7 @@ class Standing:
     benched: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
     trust: str = ""  # the scheduler's words on early steps
+    discovers: bool = False  # trials ask for parameters as they run
 
     @property
     def needs_driver(self) -> bool:

@@ -33,6 +33,7 @@ from hpod.worker.launcher import LaunchError, Processes
 from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.local_revision import LocalRevision
 from hpod.worker.output import Output
+from hpod.worker.relay import Relay
 from hpod.worker.saves import Save, Saves
 from hpod.worker.scratch import remove
 from hpod.worker.transfers import Payload
@@ -75,6 +76,7 @@ class Attempt:
         self._folders = Folders(context.scratch.new_path("attempt"))
         self._output = Output(context, experiment.id, work.trial, work.ticket)
         self._saves = Saves(self._upload_checkpoint, self._post, self._warn)
+        self._relay = Relay(context.contact, experiment.id, self.id)
         self._downloading = CancelScope()
         self._uploading = CancelScope()
         self._hurried = False
@@ -106,12 +108,14 @@ class Attempt:
             usage = Usage()
         finally:
             self._output.close()
+            self._relay.close()
             self.waiting = None
         ended = time.time()
         freed()
         await self._conclude(self._judged(end), usage, ended)
 
     def obey(self, orders: Orders) -> None:
+        self._relay.stir()
         self.cleared = max(self.cleared, orders.cleared)
         if orders.hurry and not self._hurried:
             self._hurried = True
@@ -228,6 +232,10 @@ class Attempt:
     def _hear(self, news: protocol.News) -> None:
         if isinstance(news, protocol.Report):
             self._pass_on(news)
+        elif isinstance(news, protocol.Suggested):
+            self._put("asked", news.body, urgent=False)
+        elif isinstance(news, protocol.Question) and self._execution:
+            self._relay.ask(news, self._execution.tell)
         elif isinstance(news, protocol.StateSaved):
             folder = self._folders.root / Path(news.folder).name
             self._saves.add(Save(folder, news.progress, news.best), news.now)
@@ -302,6 +310,8 @@ class Attempt:
                 cut_short=end.cut_short,
                 fatal=end.fatal,
                 disk_was_full=disk_was_full and not self._at_fault,
+                handled=end.handled,
+                feasible=end.feasible,
             )
         )
         reason = f": {end.reason}" if end.reason else ""
