@@ -222,7 +222,7 @@ class _Program:
         if code == 0 or session.ending:
             self._check_arguments(final=True)
             if self._listener:
-                self._listener.check_values_read()
+                self._listener.check_values_read(has_parsed=bool(self._parsed.values()))
         if session.ending:
             if self._printed and self._main_rank and self._terminated_at is None and code == 0:
                 self._main_rank.saver.finish(self._main_rank.progress, by_itself=True)

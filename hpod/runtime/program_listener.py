@@ -20,6 +20,7 @@ from hpod.runtime.listening_rank import ListeningRank
 from hpod.runtime.session import Session
 from hpod.runtime.startup.hpod_listen import BRIEF_VARIABLE, GO, LEAVE
 from hpod.spec.command import placeholders
+from hpod.spec.places import is_within
 
 
 class ProgramListener:
@@ -30,6 +31,7 @@ class ProgramListener:
         self._selector = selector
         self._address = os.path.join(job.folder, f"listen-{job.rank}")
         self._values = flatten(wandb_setup.sweep_config(job.config), ".")
+        self._has_own_values = False
         self._partial: dict[socket.socket, bytes] = {}
         self._messages: collections.deque[tuple[socket.socket, dict[str, Any]]] = collections.deque()
         self._told_to_leave: set[socket.socket] = set()
@@ -84,14 +86,21 @@ class ProgramListener:
                 self._read(connection)
         self.report(is_lent=False)
 
-    def check_values_read(self) -> None:
-        """The program has ended."""
+    def check_values_read(self, has_parsed: bool) -> None:
+        """The program has ended. `has_parsed`: argparse has read some of the trial's values."""
         job = self._job
-        placed = [each for each in placeholders(job.command or ()) if not each.startswith("trial.")]
-        if job.listen == "wandb" and job.config and not (job.rank or placed or self.values_read):
+        if job.listen != "wandb" or job.rank or not job.config or self.values_read or has_parsed:
+            return
+        if self._has_own_values:
             self._session.warn(
-                "The command passes no parameters, and the program has read none from wandb.config, "
-                "so it runs the same whatever their values. Add {args} to the command."
+                "The program gives W&B values of its own, and has read none of the trial's from "
+                "wandb.config, so it may run the same in every trial. Read them from there, and never assign "
+                "to that name."
+            )
+        elif all(each.startswith("trial.") for each in placeholders(job.command or ())):
+            self._session.warn(
+                "The command passes no parameters, and the program has read none from wandb.config, so it "
+                "runs the same in every trial. Add {args} to the command, or read them from there."
             )
 
     def _accept(self, server: socket.socket) -> None:
@@ -106,11 +115,14 @@ class ProgramListener:
             data = b""
         *lines, self._partial[connection] = (self._partial[connection] + data).split(b"\n")
         for message in map(json.loads, lines):
-            if (key := message.get("read")) is None:
+            if "metrics" in message:
                 self._messages.append((connection, message))
+            elif "overruled" in message:
+                self._has_own_values = True
             else:
+                key = message["read"]
                 self.values_read |= {
-                    name: value for name, value in self._values.items() if f"{name}.".startswith(f"{key}.")
+                    name: each for name, each in self._values.items() if is_within(name, key)
                 }
         if not data:
             self._selector.unregister(connection)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import netrc
 import os
 from collections.abc import Mapping
@@ -27,9 +28,13 @@ def sweep_config(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def sweep_file_text(config: Mapping[str, Any]) -> str:
     """The file that WANDB_SWEEP_PARAM_PATH names."""
-    import yaml
+    from ruamel.yaml import YAML
 
-    return yaml.safe_dump({name: {"value": value} for name, value in sweep_config(config).items()})
+    writer = YAML(typ="safe", pure=True)
+    writer.version = (1, 1)  # as W&B reads it, for which 1e-05 is text and `no` is false
+    text = io.StringIO()
+    writer.dump({name: {"value": value} for name, value in sweep_config(config).items()}, text)
+    return text.getvalue()
 
 
 def brief(job: Job, env: Mapping[str, str]) -> dict[str, Any]:

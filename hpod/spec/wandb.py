@@ -9,17 +9,16 @@ from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.spec.checks import safe_name
-from hpod.spec.command import PATHS
 from hpod.spec.documents import read_document
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Choices
-from hpod.spec.values import brief, is_number, read_word, write_value
+from hpod.spec.values import brief, is_number, read_word
 from hpod.spec.wandb_command import DEFAULT_COMMAND, CommandConverter
+from hpod.spec.wandb_names import rename
 from hpod.spec.wandb_parameters import Converted, convert_parameter
 from hpod.spec.writing import command_text, comment_lines, yaml_value
 
 _SEARCHERS = {"grid": "grid", "random": "random", "bayes": "gp", "custom": "auto"}
-_RESERVED = ("prior", "when")
 _SWITCHES = {
     spelling(word): word in ("yes", "on")
     for word in ("yes", "no", "on", "off")
@@ -64,9 +63,9 @@ class _Converter:
         for name, converted in self._parameters(groups, "parameters", "", method == "grid"):
             if parameters.setdefault(name, converted) is not converted:
                 raise SettingError(f"parameters.{name}", "is given twice, dotted and nested. Rename one.")
-        self._comment(f"Converted from the W&B sweep {source}. Comments that start with EDIT need a change.")
         self._name()
         self._command(groups, parameters)
+        self._put("listen", "wandb", "hpod hears wandb.log, and wandb.config holds the trial's values.")
         self._objectives()
         self._search(method)
         self._early_stopping()
@@ -75,7 +74,10 @@ class _Converter:
         if self._unused:
             self._comment("Not carried over, since hpod has no use for them:")
             self._comment(*self._unused, hang="  ")
-        return "\n".join(self._lines) + "\n"
+        heading = f"Converted from the W&B sweep {source}."
+        if any("# EDIT" in line for line in self._lines):
+            heading += " Comments that start with EDIT need a change."
+        return "\n".join([*comment_lines(heading), *self._lines]) + "\n"
 
     def _comment(self, *notes: str, indent: str = "", hang: str = "") -> None:
         for note in notes:
@@ -124,7 +126,7 @@ class _Converter:
         for name in (str(name) for name, written in groups.items() if written is not None):
             prior = parameters[name].prior if name in parameters else Choices([{}])
             values[name] = prior.values if isinstance(prior, Choices) else ()
-        renamed = {name: _rename(name) for name in values if _rename(name) != name}
+        renamed = {name: rename(name) for name in values if rename(name) != name}
         converter = CommandConverter(self._sweep.pop("program", None), values, renamed)
         words = converter.convert(command)
         if not words or not words[0]:
@@ -157,12 +159,7 @@ class _Converter:
         if not written:
             goals["minimize"].append("loss")
             notes.append("EDIT: the sweep names no metric, and hpod needs one. Replace loss with yours.")
-        example = write_value((goals["minimize"] + goals["maximize"])[0])
-        self._comment(
-            f"EDIT: hpod does not hear wandb.log. Call hpod.report({{{example}: value}}) beside it, "
-            f"or read the value from the output with metrics: {{{example}: 'some text {{float}}'}}.",
-            *notes,
-        )
+        self._comment(*notes)
         for goal, names in goals.items():
             if names:
                 self._put(goal, yaml_value(names[0] if len(names) == 1 else names))
@@ -216,7 +213,7 @@ class _Converter:
     def _space(self, parameters: dict[str, Converted]) -> None:
         sections: dict[str, list[tuple[str, str, list[str]]]] = {"config": [], "space": []}
         for name, each in parameters.items():
-            notes = each.notes + [f"Renamed from {name}, which is reserved."] * (_rename(name) != name)
+            notes = each.notes + [f"Renamed from {name}, which is reserved."] * (rename(name) != name)
             prior = each.prior
             # In config, a constant would be replaced by the group of the same name.
             has_children = any(other.startswith(f"{name}.") for other in parameters)
@@ -231,13 +228,7 @@ class _Converter:
         for section, entries in sections.items():
             self._lines += [f"{section}:"] if entries else []
             for name, text, notes in entries:
-                self._put(_rename(name), text, *notes, indent="  ")
-
-
-def _rename(name: str) -> str:
-    if name in ("args", "overrides", *PATHS):
-        return f"{name}_"
-    return ".".join(f"{part}_" if part in _RESERVED else part for part in name.split("."))
+                self._put(rename(name), text, *notes, indent="  ")
 
 
 def _count(key: str, value: Any) -> int:

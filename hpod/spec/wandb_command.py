@@ -30,10 +30,7 @@ class CommandConverter:
     def convert(self, command: Sequence[Any]) -> list[str]:
         words = [word for item in command for word in self._item(str(item))]
         if self._values and not self._passes_parameters:
-            self.notes.append(
-                "EDIT: this command passes no parameters. Add {args}, or {config_file} for a file that holds "
-                "them, and read them there instead of from wandb.config."
-            )
+            self.notes.append("This command passes no parameters, so the program reads wandb.config.")
         if any("!s}" in word for word in words):
             self.notes.append(
                 "{NAME!s} writes a value as W&B did, which is Python's way: True, None, [1, 2]."

@@ -2,15 +2,15 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
+from tests.isolation import ISOLATED, can_isolate
+
 pytestmark = pytest.mark.slow
 
-ISOLATED = ["unshare", "--net", *(["--map-root-user"] if os.getuid() else [])]
 SESSION = """
 import json, pathlib, subprocess, sys, time
 
@@ -64,15 +64,6 @@ for path in pathlib.Path("../exported").rglob("*.wandb"):
     }
 print(json.dumps(runs))
 """
-
-
-def can_isolate():
-    try:
-        return (
-            subprocess.run([*ISOLATED, "ip", "link", "set", "lo", "up"], capture_output=True).returncode == 0
-        )
-    except FileNotFoundError:
-        return False
 
 
 @pytest.mark.usefixtures("shared_broker")  # which has installed mongod while there was a network

@@ -83,7 +83,7 @@ def test_top_level_keys_are_converted_or_listed(convert):
     assert (settings.name, settings.trials, settings.target, settings.searcher.name) == ("a-b", 7, 0.9, "gp")
     assert settings.objectives == (Objective("val/acc", maximize=True),)
     assert (settings.scheduler.name, settings.min_steps, settings.max_steps) == ("asha", 3, None)
-    for kept in ("project: birds", "metric.impute: best", "strict: true", "names no program", "hpod.report"):
+    for kept in ("project: birds", "metric.impute: best", "strict: true", "names no program"):
         assert kept in comments
 
 
@@ -154,3 +154,11 @@ def test_a_name_may_also_be_a_prefix(convert):
 def test_broken_sweeps_are_named(convert, text, method, message):
     with pytest.raises(InputError, match=message):
         convert(text, method)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("command", ["", "command: ['${interpreter}', '${program}']\n"])
+def test_an_ordinary_sweep_is_listened_to_and_needs_no_edit(convert, command):
+    settings, comments = convert(command + "parameters: {lr: {min: 0.1, max: 0.5}}")
+    assert settings.listen == "wandb"
+    assert "EDIT" not in comments

@@ -46,6 +46,7 @@ class Tap:
         self._libraries = {
             name: _sibling(f"hpod_listen_{name}") for name in ("wandb", "tensorboard", "mlflow")
         }
+        self._heard: set[str] = set()
         self._thread = threading.local()
 
     def open(self, brief: dict[str, Any], sink: Callable[[dict[str, Any]], None]) -> None:
@@ -56,12 +57,14 @@ class Tap:
     def close(self) -> None:
         self.brief = {}
         self.sink = None
+        self._heard = set()
 
     def attach(self, library: str) -> None:
+        self._heard.add(library)
         if module := self._libraries.pop(library, None):
             module.attach(self)
 
-    def wrap(self, owner: Any, name: str, hear: Callable[..., None]) -> None:
+    def wrap(self, library: str, owner: Any, name: str, hear: Callable[..., None]) -> None:
         """`hear` gets the arguments of each call that has succeeded, unless another such call made it."""
         original = getattr(owner, name, None)
         if original is None:
@@ -69,7 +72,7 @@ class Tap:
 
         @functools.wraps(original)
         def tapped(*arguments: Any, **keywords: Any) -> Any:
-            if self.sink is None or getattr(self._thread, "is_inside", False):
+            if library not in self._heard or getattr(self._thread, "is_inside", False):
                 return original(*arguments, **keywords)
             self._thread.is_inside = True
             try:
@@ -136,7 +139,8 @@ class Connection:
         if "metrics" in message:
             _borrow_trial()
             if self.session is not None:
-                return self.session.hear(message)
+                self.session.hear(message)
+                return
         with self._lock:
             waits = "metrics" in message and (self._objective in message["metrics"] or self._is_row_open)
             if "metrics" in message:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 TYPE_CHECKING = False
@@ -22,17 +23,18 @@ class _Runs:
 
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
+        self._wrap = functools.partial(tap.wrap, "mlflow")
         self._fluent: Any = None
 
     def attach_client(self, module: Any) -> None:
-        self._tap.wrap(module.MlflowClient, "log_metric", self._client_log_metric)
-        self._tap.wrap(module.MlflowClient, "log_batch", self._client_log_batch)
+        self._wrap(module.MlflowClient, "log_metric", self._client_log_metric)
+        self._wrap(module.MlflowClient, "log_batch", self._client_log_batch)
 
     def attach_functions(self, module: Any) -> None:
         """They call the client too, but give it step 0 where the script gave none."""
         self._fluent = module
-        self._tap.wrap(module, "log_metric", self._log_metric)
-        self._tap.wrap(module, "log_metrics", self._log_metrics)
+        self._wrap(module, "log_metric", self._log_metric)
+        self._wrap(module, "log_metrics", self._log_metrics)
 
     def _log_metric(self, key: str, value: Any, step: Any = None, *_: Any, **options: Any) -> None:
         self._log_metrics({key: value}, step, **options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 
@@ -28,17 +29,18 @@ class _Writers:
 
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
+        self._wrap = functools.partial(tap.wrap, "tensorboard")
 
     def attach_summary_writer(self, module: Any) -> None:
-        self._tap.wrap(module.SummaryWriter, "add_scalar", self._add_scalar)
-        self._tap.wrap(module.SummaryWriter, "add_scalars", self._add_scalars)
-        self._tap.wrap(module.SummaryWriter, "add_hparams", self._add_hparams)
+        self._wrap(module.SummaryWriter, "add_scalar", self._add_scalar)
+        self._wrap(module.SummaryWriter, "add_scalars", self._add_scalars)
+        self._wrap(module.SummaryWriter, "add_hparams", self._add_hparams)
 
     def attach_lightning(self, module: Any) -> None:
-        self._tap.wrap(module.TensorBoardLogger, "log_hyperparams", self._log_hyperparams)
+        self._wrap(module.TensorBoardLogger, "log_hyperparams", self._log_hyperparams)
 
     def attach_tensorflow(self, module: Any) -> None:
-        self._tap.wrap(module, "scalar", self._scalar)
+        self._wrap(module, "scalar", self._scalar)
 
     def _add_scalar(
         self, writer: Any, tag: str, scalar_value: Any, global_step: Any = None, *_: Any, **__: Any

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import importlib
+import sys
 import weakref
 from collections.abc import Mapping
 
@@ -21,8 +23,9 @@ _SUMMARIES = ("min", "max", "last", "best")
 
 
 def attach(tap: Tap) -> None:
-    tap.after_import("wandb", _Runs(tap).attach)
-    _sweep.attach(tap)
+    sweep = _sweep.Sweep(tap)
+    tap.after_import("wandb", sweep.attach)
+    tap.after_import("wandb", _Runs(tap, sweep).attach)
 
 
 class _Definitions:
@@ -43,21 +46,23 @@ class _Definitions:
 class _Runs:
     """The methods that hear a call have its parameters' names."""
 
-    def __init__(self, tap: Tap) -> None:
+    def __init__(self, tap: Tap, sweep: Any) -> None:
+        self._sweep = sweep
         self._tap = tap
+        self._wrap = functools.partial(tap.wrap, "wandb")
         self._definitions: weakref.WeakKeyDictionary[Any, _Definitions] = weakref.WeakKeyDictionary()
 
     def attach(self, wandb: Any) -> None:
         run = importlib.import_module("wandb.sdk.wandb_run").Run
         # A disabled run is of a subclass, and has a summary of another class.
         for kind in (run, *run.__subclasses__()):
-            self._tap.wrap(kind, "log", self._log)
-            self._tap.wrap(kind, "define_metric", self._define_metric)
-        self._tap.wrap(importlib.import_module("wandb.sdk.wandb_summary").Summary, "update", self._summarise)
+            self._wrap(kind, "log", self._log)
+            self._wrap(kind, "define_metric", self._define_metric)
+        self._wrap(importlib.import_module("wandb.sdk.wandb_summary").Summary, "update", self._summarise)
         disabled = importlib.import_module("wandb.sdk.lib.disabled").SummaryDisabled
-        self._tap.wrap(disabled, "update", self._summarise)
+        self._wrap(disabled, "update", self._summarise)
         for name in ("__setitem__", "__setattr__"):
-            self._tap.wrap(disabled, name, lambda summary, key, value: self._summarise(summary, {key: value}))
+            self._wrap(disabled, name, lambda summary, key, value: self._summarise(summary, {key: value}))
 
     def _of(self, run: Any) -> _Definitions:
         return self._definitions.setdefault(run, _Definitions())
@@ -69,6 +74,9 @@ class _Runs:
             self._of(run).summarised.add(name)
 
     def _log(self, run: Any, data: Any, step: Any = None, commit: Any = None, *_: Any, **__: Any) -> None:
+        if not self._sweep.has(run):
+            return
+        self._sweep.check_replaced_config()
         definitions = self._of(run)
         values = dict(self._flatten(data, ()))
         definitions.last.update({each: values[each] for each in definitions.axes.values() if each in values})
@@ -85,7 +93,8 @@ class _Runs:
         self._tap.log(values, step, str(run.id), kind)
 
     def _summarise(self, summary: Any, d: Any = (), **named: Any) -> None:
-        self._tap.log(dict(self._flatten(dict(d, **named), ())), kind="summary")
+        if self._sweep.has(sys.modules["wandb"].run):
+            self._tap.log(dict(self._flatten(dict(d, **named), ())), kind="summary")
 
     def _flatten(self, data: Mapping[Any, Any], parents: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         """W&B joins nested names with a dot. An objective may have hpod's slash instead."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,16 +14,26 @@ if TYPE_CHECKING:
 
     from hpod.runtime.startup.hpod_listen import Tap
 
-
-def attach(tap: Tap) -> None:
-    tap.after_import("wandb", _Sweep(tap).attach)
+_OFFLINE = ("offline", "dryrun", "disabled")
 
 
-class _Sweep:
-    """Each method after `attach` gets the function that it replaces, and then that one's arguments."""
+class Sweep:
+    """A method that `attach` names gets the function that it replaces, and then that one's arguments."""
 
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
+        self._is_sweeps: dict[str, bool] = {}  # by the run's id
+
+    def has(self, run: Any) -> bool:
+        """As with W&B's agent, a script takes a run out of the sweep by dropping W&B's variables first.
+
+        That is how W&B has the folds of a cross-validation logged, under the name of their mean.
+        """
+        return run is None or self._is_sweeps.get(run.id, True)
+
+    def check_replaced_config(self) -> None:
+        """`wandb.config = {...}` puts the script's own values in the place of the run's."""
+        self._note_own_values(sys.modules["wandb"].config)
 
     def attach(self, wandb: Any) -> None:
         self._replace(wandb, "init", self._init)
@@ -47,9 +59,12 @@ class _Sweep:
 
     def _init(self, init: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         brief = self._tap.brief
-        if brief["has_no_account"] and options.get("mode") in ("online", "shared"):
+        if brief["has_no_account"] and (options.get("mode") or os.environ.get("WANDB_MODE")) not in _OFFLINE:
             options["mode"] = "offline"
         run = init(*arguments, **options)
+        if not self._is_sweeps.setdefault(run.id, "WANDB_SWEEP_PARAM_PATH" in os.environ):
+            return run
+        self._note_own_values(options.get("config"))
         if run.disabled:  # it has neither merged groups with their defaults, nor locked the values
             run.config.update(options.get("config") or {}, allow_val_change=True)
         flat = {name: value for name, value in brief["dotted"].items() if name in set(run.config)}
@@ -85,8 +100,22 @@ class _Sweep:
         return [(key, config[key]) for key, _ in items(config)]
 
     def _note_read(self, key: Any) -> None:
-        brief = self._tap.brief
-        read = brief.setdefault("read", set())
-        if key not in read and (key in brief["config"] or key in brief["dotted"]):
-            read.add(key)
-            self._tap.send({"read": key})
+        if key in self._tap.brief["config"] or key in self._tap.brief["dotted"]:
+            self._tell_once("read", key)
+
+    def _note_own_values(self, own: Any) -> None:
+        """A script whose defaults differ from the trial's values has not had those as arguments."""
+        values = own if isinstance(own, dict) else getattr(own, "__dict__", {})
+        for name, value in self._tap.brief["config"].items():
+            if (
+                type(values.get(name)) in (int, float)
+                and type(value) in (int, float)
+                and values[name] != value
+            ):
+                self._tell_once("overruled", name)
+
+    def _tell_once(self, fact: str, name: str) -> None:
+        told = self._tap.brief.setdefault("told", set())
+        if (fact, name) not in told:
+            told.add((fact, name))
+            self._tap.send({fact: name})
