@@ -26,6 +26,7 @@ _BAR_WIDTH = 24
 # Drivers and workers take a moment to start, which is not worth a message.
 _WAITING_GRACE_S = 4.0
 _HEARTBEAT_S = 60.0
+_MOST_EXPLAINED = 10_000  # trials. Reading more would hold up the end
 
 
 class Progress:
@@ -146,7 +147,7 @@ class Progress:
         self._live.update(Group(*texts), refresh=True)
 
     def conclude(self, experiment: Experiment, status: Status) -> None:
-        """The outcome and the best trial. A failure's cause is left to the error that follows."""
+        """The outcome, the best trial and what was learnt. A failure's cause is left to the error."""
         if self._stream is None or status.detail:
             return
         self.say(wording.outcome(status))
@@ -161,6 +162,17 @@ class Progress:
                 f"{count(failed, 'trial')} failed. `hpod show {status.name} TRIAL` says why, and "
                 f"`hpod retry {status.name}` runs failed trials again."
             )
+        if status.ended_trials > 1:
+            self.say(*_explanation(experiment, status))
+
+
+def _explanation(experiment: Experiment, status: Status) -> list[str]:
+    if status.ended_trials > _MOST_EXPLAINED:
+        return [f"`hpod explain {status.name}` says what the search has shown."]
+    try:
+        return wording.explanation_lines(experiment.results().explain())
+    except Exception as error:  # the search is done, and its exit code is not to depend on a commentary
+        return [f"The search could not be explained ({type(error).__name__}: {error}). Its results stand."]
 
 
 def _trial_line(trial: TrialResult, best: bool = False) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from hpod.model.units import format_duration
 if TYPE_CHECKING:
     from hpod.client.status import Status
     from hpod.client.submitting import Submission
+    from hpod.results.explaining.explanation import Explanation
     from hpod.results.trial import TrialResult
 
 _CHANGES_SHOWN = 20
@@ -81,6 +83,15 @@ def best_lines(trial: TrialResult) -> list[str]:
         head += f" (mean {next(iter(spread['means'].values())):.6g} over {spread['runs']} seeds)"
     config = [f"  {each}" for each in config_lines(trial)]
     return [f"{head}:" if config else f"{head}.", *config, *facts["caveats"]]
+
+
+def explanation_lines(found: Explanation) -> list[str]:
+    if not (found.idle or any(each["suggestion"] for each in found.bounds)):
+        return found.lines
+    return [
+        *found.lines,
+        f"`hpod explain {shlex.quote(found.name)} --next` prints the experiment to run next.",
+    ]
 
 
 def counts(status: Status) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from hpod.model.errors import HpodError, InputError
 from hpod.model.progress import Objective
-from hpod.model.trial import dominates
+from hpod.model.trial import Trial, dominates
 from hpod.results.source import Overview
 from hpod.results.trial import TrialResult, record_of
 
@@ -35,10 +35,16 @@ def best(trials: Iterable[TrialResult], overview: Overview) -> TrialResult:
 
 def pareto(trials: Iterable[TrialResult], objectives: Sequence[Objective]) -> list[TrialResult]:
     """The trials that no other beats in every objective, in order of the first."""
-    scored = [(record_of(each).mean_losses(objectives), each) for each in ranked(trials, objectives)]
-    front: list[tuple[tuple[float, ...], TrialResult]] = []
+    by_number = {each.number: each for each in ranked(trials, objectives)}
+    return [by_number[each.number] for each in front(map(record_of, by_number.values()), objectives)]
+
+
+def front(rankable: Iterable[Trial], objectives: Sequence[Objective]) -> list[Trial]:
+    """`pareto`, of records that all have a rank."""
+    scored = [(each.mean_losses(objectives), each) for each in rankable]
+    found: list[tuple[tuple[float, ...], Trial]] = []
     # In this order whatever dominates a trial comes before it.
     for losses, trial in sorted(scored, key=lambda pair: pair[0]):
-        if not any(dominates(other, losses) for other, _ in reversed(front)):
-            front.append((losses, trial))
-    return [trial for _, trial in front]
+        if not any(dominates(other, losses) for other, _ in reversed(found)):
+            found.append((losses, trial))
+    return [trial for _, trial in found]

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hpod.model.states import ExperimentState
 from hpod.results import formats, ranking, table
 from hpod.results.source import Source
 from hpod.results.trial import TrialResult, record_of
+
+if TYPE_CHECKING:
+    from hpod.results.explaining.explanation import Explanation
 
 
 class Results:
@@ -27,6 +32,11 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<results of {self.name}: {self.state}, {len(self.trials)} trials>"
+
+    def _repr_html_(self) -> str:
+        from hpod.results.notebook import summary
+
+        return summary(self.trials, self._overview, self.explain().lines)
 
     @property
     def best(self) -> TrialResult:
@@ -53,6 +63,46 @@ class Results:
             for report in self._source.reports(record_of(trial))
         ]
         return formats.frame(rows, list(dict.fromkeys([*own, *(name for row in rows for name in row)])))
+
+    def explain(self) -> Explanation:
+        """What the search has shown, as `hpod explain` says it.
+
+        Example:
+            found = results.explain()
+            print(found)  # a few lines
+            found.importance  # {"lr": 0.81, "width": 0.19}
+            hpod.run(train, **found.next)  # with the ranges moved, and a warm start
+        """
+        from hpod.results.explaining.explanation import explain
+
+        return explain(map(record_of, self.trials), self._overview, self._source)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        output: str | PathLike[str] | None = None,
+        *,
+        objective: str | None = None,
+    ) -> Any:
+        """A matplotlib `Figure`, sized for a paper.
+
+        Args:
+            kind: `progress`, `curves`, `parameters`, `importance` or `front`. By default all that apply.
+            output: A pdf, svg or png file to write it to.
+            objective: The one to show, of several. By default the first.
+
+        Example:
+            results.plot("curves", "curves.pdf")
+        """
+        from hpod.results.plotting import figures
+
+        path = None if output is None else Path(output).expanduser()
+        figures.check_request(kind, path)
+        records = [record_of(each) for each in self.trials]
+        figure = figures.plot(records, self._overview, self._source, kind, objective)
+        if path:
+            figures.save(figure, path)
+        return figure
 
     def to_optuna(self) -> Any:
         """An in-memory `optuna.Study` with the same trial numbers, for Optuna's plots and importances."""

@@ -1,0 +1,1 @@
+"""What a search has shown, and what to run next."""

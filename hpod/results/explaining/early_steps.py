@@ -1,0 +1,132 @@
+"""Whether early steps foretold the end, what stopping saved, and whether the winner had finished learning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from hpod.model.progress import Progress
+from hpod.model.states import TrialState
+from hpod.model.trial import Trial
+from hpod.model.units import count, format_duration
+from hpod.results.savings import savings
+from hpod.results.source import Source
+from hpod.spec.settings import Settings
+
+_SHORTEST = 4  # steps
+_FEWEST_TRIALS = 5
+_FEWEST_PAIRS = 6
+_MOST_COMPARED = 400
+_MOST_READ = 40  # histories
+_MOST_REPORTS = 10_000
+_FORETELLS = 0.85  # of the pairs
+_MISLEADS = 0.7
+
+
+def early_steps(
+    trials: Sequence[Trial], settings: Settings, source: Source | None, negligible: float
+) -> dict[str, Any]:
+    """Pairs of trials that end less than `negligible` apart are not asked to keep their order."""
+    agreement = _agreement(trials, settings, source, negligible)
+    steps = sorted(agreement)
+    unsure = max((each for each in steps if agreement[each] < _FORETELLS), default=0)
+    start = next((each for each in steps if each > unsure), None)
+    doubtful = [each for each in steps if agreement[each] < _MISLEADS]
+    stops = (max(each.rungs, default=0) for each in trials if each.state is TrialState.STOPPED)
+    return savings(trials, settings.max_steps_of) | {
+        "agreement": [{"step": step, "pairs": agreement[step]} for step in steps],
+        "foretold_from": start,
+        "stopped_in_doubt": sum(each in doubtful for each in stops),
+    }
+
+
+def _agreement(
+    trials: Sequence[Trial], settings: Settings, source: Source | None, negligible: float
+) -> dict[int, float]:
+    """By step: the share of pairs of completed trials in which the better at the end was ahead there."""
+    objectives = settings.objectives
+    completed = [each for each in trials if _is_long(each) and each.losses(objectives)[0] < math.inf]
+    curves = _curves(completed[:_MOST_COMPARED], settings, source)
+    lengths = {each.number: each.progress.step for each in completed}
+    ends = {each.number: each.losses(objectives)[0] for each in completed}
+    found = {}
+    for step in {step for curve in curves.values() for step in curve}:
+        there = [number for number, curve in curves.items() if step in curve and 2 * step <= lengths[number]]
+        early = np.array([curves[each][step] for each in there])
+        final = np.array([ends[each] for each in there])
+        better, worse = np.nonzero(final[:, None] + negligible < final)
+        if len(there) >= _FEWEST_TRIALS and len(better) >= _FEWEST_PAIRS:
+            found[step] = float(np.mean((early[better] < early[worse]) + (early[better] == early[worse]) / 2))
+    return found
+
+
+def _is_long(trial: Trial) -> bool:
+    return (
+        trial.state is TrialState.COMPLETED and trial.progress.step >= _SHORTEST and not trial.progress.fold
+    )
+
+
+def _curves(
+    trials: Collection[Trial], settings: Settings, source: Source | None
+) -> dict[int, dict[int, float]]:
+    """The first objective's losses at the rungs. Where no scheduler recorded any, some histories are read."""
+    curves = {each.number: each.rungs for each in trials if each.rungs}
+    if curves or source is None:
+        return curves
+    reports = 0
+    for trial in list(trials)[:_MOST_READ]:
+        if (reports := reports + trial.progress.reports) > _MOST_REPORTS:
+            break
+        progress = Progress()
+        curve = curves[trial.number] = {}
+        for report in source.reports(trial):
+            progress.add(report.step, report.metrics, settings.scoring)
+            if report.step.bit_count() == 1:
+                objective = settings.objectives[0]
+                curve[report.step] = objective.loss(progress.scores.get(objective.name))
+    return curves
+
+
+def was_still_learning(winner: Trial, settings: Settings, source: Source | None, negligible: float) -> bool:
+    """It scored at the very end of its `max_steps`, and had gained much since about halfway."""
+    step = winner.progress.step
+    if not _is_long(winner) or step != settings.max_steps_of(winner.params) or not negligible:
+        return False
+    curve = _curves([winner], settings, source).get(winner.number, {})
+    earlier = max((each for each in curve if each <= 0.75 * step), default=None)
+    if earlier is None or (winner.progress.score_step or 0) < 0.9 * step:
+        return False
+    return curve[earlier] - winner.losses(settings.objectives)[0] > negligible
+
+
+def early_line(found: dict[str, Any]) -> str:
+    return " ".join(filter(None, [_foretelling(found), _saving(found)]))
+
+
+def _foretelling(found: dict[str, Any]) -> str:
+    agreement = {each["step"]: each["pairs"] for each in found["agreement"]}
+    if not agreement:
+        too_few = "There are too few trials to tell whether early steps predict the end."
+        return too_few if found["stopped"] else ""
+    step = found["foretold_from"] or max(agreement)
+    evidence = f"at step {step} the better of two trials was ahead in {agreement[step]:.0%} of pairs"
+    if found["foretold_from"]:
+        text = f"Early steps predicted the end{'' if step == min(agreement) else f' from step {step} on'}"
+    else:
+        text = f"Early steps predicted the end {'poorly' if agreement[step] < _MISLEADS else 'only roughly'}"
+    text += f": {evidence}."
+    if risky := found["stopped_in_doubt"]:
+        fix = "scheduler: none" if agreement[step] < _MISLEADS else f"min_steps: {step}"
+        text += f" {count(risky, 'trial')} stopped at a step that told little; `{fix}` is safer."
+    return text
+
+
+def _saving(found: dict[str, Any]) -> str:
+    if not (saved := found["saved_steps"]):
+        return ""
+    time = f", about {format_duration(found['saved_seconds'])}" if found["saved_seconds"] else ""
+    share = saved / (saved + found["steps"])
+    return f"Stopping {count(found['stopped'], 'trial')} early saved {share:.0%} of the steps{time}."

@@ -1,0 +1,167 @@
+"""`hpod explain`: the findings, as data and in a few lines."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from hpod.model.trial import Trial
+from hpod.results import ranking
+from hpod.results.explaining import early_steps, hazards, margins, parameters, sample
+from hpod.results.explaining.moving import moved
+from hpod.results.explaining.next_experiment import next_experiment
+from hpod.results.explaining.outlook import NEGLIGIBLE, outlook
+from hpod.results.explaining.parameters import Findings
+from hpod.results.explaining.sample import is_baseline
+from hpod.results.source import Overview, Source
+from hpod.spec.priors import parse_prior
+
+_STILL_LEARNING = "The best trial was still improving at its last step, so more steps may help."
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What a search has shown. Its attributes are the keys of `hpod explain --json`, and printing it gives
+    the lines. See docs/explaining.md."""
+
+    name: str
+    #: How many configurations had ended.
+    trials: int
+    lines: list[str]
+    winner: dict[str, Any] | None
+    #: The ranges that look too narrow, each with its `parameter` and `side`.
+    bounds: list[dict[str, Any]]
+    #: Shares by parameter, largest first, for the first objective. Empty if the trials cannot tell.
+    importance: dict[str, float]
+    importance_by_objective: dict[str, dict[str, float]]
+    interactions: list[list[str]]
+    idle: list[str]
+    #: Whether more trials help: `unlikely`, `possible`, or None if there are too few to tell.
+    more_trials: str | None
+    still_learning: bool
+    early_steps: dict[str, Any]
+    failures: list[dict[str, Any]]
+    #: The keys of the experiment to run next.
+    next: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `hpod explain --json` prints."""
+        return {each.name: copy.deepcopy(getattr(self, each.name)) for each in dataclasses.fields(self)}
+
+
+def explain(trials: Iterable[Trial], overview: Overview, source: Source | None = None) -> Explanation:
+    """`source` is for the histories of trials at whose early steps no scheduler has looked."""
+    # The matrices are small, and threads that spin for one another crawl on a machine full of trials.
+    with threadpool_limits(limits=1, user_api="blas"):
+        return _Explainer(list(trials), overview, source).explanation()
+
+
+class _Explainer:
+    def __init__(self, trials: Sequence[Trial], overview: Overview, source: Source | None) -> None:
+        self._trials = trials
+        self._overview = overview
+        self._settings = settings = overview.settings
+        self._objectives = objectives = settings.objectives
+        self._is_single = len(objectives) == 1
+        judged = sample.judged(trials)
+        # Population-based training changes parameters on the way, so that no score belongs to one setting.
+        self._has_settings = bool(settings.space.names) and not any(each.schedule for each in judged)
+        self._hazards = hazards.hazards(judged, objectives) if self._has_settings else []
+        doomed = {number for each in self._hazards if each.where for number in each.numbers}
+        points = [sample.points(judged, objectives, index, doomed) for index in range(len(objectives))]
+        self._points = points[0]
+        self._findings = {
+            objective.name: parameters.findings(settings.space, own) if self._has_settings else Findings()
+            for objective, own in zip(objectives, points, strict=True)
+        }
+        self._ranked = margins.leaders(trials, objectives)
+        self._front = [] if self._is_single else ranking.front(self._ranked, objectives)
+        self._best = self._ranked[0] if self._ranked else None
+        negligible = NEGLIGIBLE * sample.worth_of_tuning(self._points)
+        self._early = early_steps.early_steps(judged, settings, source, negligible)
+        self._still_learning = bool(
+            self._best
+            and self._is_single
+            and early_steps.was_still_learning(self._best, settings, source, negligible)
+        )
+
+    def explanation(self) -> Explanation:
+        first = self._findings[self._objectives[0].name]
+        winner = (
+            margins.margins(self._ranked, self._objectives[0]) if self._best and self._is_single else None
+        )
+        bounds = list(self._bounds())
+        idle = [name for name in first.idle if all(name in each.idle for each in self._findings.values())]
+        verdict, prospects = None, ""
+        if self._has_settings:
+            verdict, prospects = outlook(self._points, self._settings, {each.number for each in self._front})
+        lines = [
+            *self._standing_lines(winner),
+            *parameters.bound_lines(bounds),
+            *self._importance_lines(),
+            prospects if verdict or first.shares else "",
+            _STILL_LEARNING if self._still_learning else "",
+            early_steps.early_line(self._early),
+            hazards.hazard_line(self._hazards),
+        ]
+        return Explanation(
+            name=self._overview.name,
+            trials=len(self._points),
+            lines=[each for each in lines if each],
+            winner=winner,
+            bounds=bounds,
+            importance=first.shares,
+            importance_by_objective={name: each.shares for name, each in self._findings.items()},
+            interactions=first.interactions,
+            idle=idle,
+            more_trials=verdict,
+            still_learning=self._still_learning,
+            early_steps=self._early,
+            failures=[each.to_dict() for each in self._hazards],
+            next=self._next(bounds, idle),
+        )
+
+    def _bounds(self) -> Iterator[dict[str, Any]]:
+        for objective, found in self._findings.items():
+            for bound in found.bounds:
+                prior = self._settings.space[bound.parameter].prior
+                wider = moved(prior, bound, keeps_all=not self._is_single)
+                yield dataclasses.asdict(bound) | {"objective": objective, "suggestion": wider and wider.text}
+
+    def _standing_lines(self, winner: dict[str, Any] | None) -> Iterator[str]:
+        if winner:
+            yield from margins.margin_lines(winner, self._objectives[0])
+        elif self._front:
+            yield margins.front_line(self._front, self._ranked, self._objectives)
+        else:
+            yield "No trial that counts has a score, so none leads."
+        baseline = next((each for each in self._trials if is_baseline(each) and each.state.ended), None)
+        if baseline and not any(is_baseline(each) for each in self._ranked):
+            yield f"The baseline, trial {baseline.number}, has no score that counts."
+
+    def _importance_lines(self) -> Iterable[str]:
+        if self._settings.space.names and not self._has_settings:
+            return ["The scheduler changed parameters during training, so no score speaks for one setting."]
+        return dict.fromkeys(
+            parameters.importance_line(found, None if self._is_single else name)
+            for name, found in self._findings.items()
+            if self._has_settings
+        )
+
+    def _next(self, bounds: Sequence[dict[str, Any]], idle: Sequence[str]) -> dict[str, Any]:
+        best = self._best.params if self._best and not self._best.schedule else {}
+        moves = {
+            each["parameter"]: parse_prior(each["suggestion"])
+            for each in reversed(bounds)
+            if each["suggestion"]
+        }
+        fixed = {name: best[name] for name in idle if name in best}
+        return next_experiment(self._overview, moves, fixed, best)

@@ -1,0 +1,92 @@
+"""The experiment to run next: ranges moved, idle parameters fixed, and a warm start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from hpod.model.names import build_config
+from hpod.model.pickles import PICKLED
+from hpod.results.source import Overview
+from hpod.spec.priors import Prior
+from hpod.spec.settings import Settings
+from hpod.spec.space import Space
+from hpod.spec.values import identity, write_value
+from hpod.spec.writing import command_text, comment_lines, yaml_value
+
+
+def next_experiment(
+    overview: Overview, moves: Mapping[str, Prior], fixed: Mapping[str, Any], best: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """With the file's keys, less those that have their defaults or hold pickled code."""
+    settings = overview.settings
+    parameters = [
+        replace(each, prior=moves.get(each.name, each.prior))
+        for each in settings.space.parameters
+        if each.name not in fixed
+    ]
+    space = Space(parameters, settings.space.constants | dict(fixed))
+    first = space.active(best or {})
+    following = replace(
+        settings,
+        name=_next_name(overview.name),
+        space=space,
+        config=build_config(settings.config, fixed),
+        initial=(first,) if first and space.contains(first) and not space.grid_size else (),
+        warm_start=(*settings.warm_start, overview.name),
+        # With the same seed it would begin with the same trials.
+        seed=None if settings.seed is None else settings.seed + 1,
+    )
+    keys = following.to_dict()
+    defaults = Settings.from_dict({key: keys.get(key) for key in ("minimize", "maximize")}).to_dict()
+    return {
+        key: value
+        for key, value in keys.items()
+        if key in ("minimize", "maximize") or identity(value) != identity(defaults.get(key))
+        if PICKLED not in write_value(value)
+    }
+
+
+def _next_name(name: str) -> str:
+    stem, number = re.fullmatch(r"(.*?)(?:-next(\d*))?", name).groups()  # type: ignore[union-attr]
+    return f"{stem}-next{'' if number is None else int(number or 1) + 1}"
+
+
+def file_text(keys: Mapping[str, Any], overview: Overview) -> str:
+    """The result of `next_experiment` as YAML, with a comment at each change."""
+    before = overview.settings.space
+    notes = {
+        ("space", name): f"was {before[name].prior.text}"
+        for name, written in before.to_dict().items()
+        if keys.get("space", {}).get(name, written) != written
+    }
+    lines = comment_lines(
+        f"What to run after {overview.name}. Paths count from the folder of that one's file."
+    )
+    for key, value in overview.settings.to_dict().items():
+        if PICKLED in write_value(value):
+            lines += comment_lines(f"EDIT: {key} was a Python object. Name it here, or give it to hpod.run.")
+    if fixed := [name for name in before.names if name not in keys.get("space", {})]:
+        lines += comment_lines(
+            f"Fixed in config at the best trial's values, as they hardly mattered: {', '.join(fixed)}"
+        )
+    for key, value in keys.items():
+        lines += _entry(key, value, notes)
+    return "\n".join(lines) + "\n"
+
+
+def _entry(key: str, value: Any, notes: Mapping[tuple[str, str], str]) -> Iterator[str]:
+    if key == "command":
+        yield f"{key}: {command_text(value)}"
+    elif isinstance(value, Mapping) and value:
+        yield f"{key}:"
+        for name, each in value.items():
+            yield from comment_lines(notes.get((key, name), ""), "  ")
+            is_plain = (
+                key == "space" and isinstance(each, str) and re.fullmatch(r"\w+\([-+\w.,=\[\] ]*\)", each)
+            )
+            yield f"  {yaml_value(name)}: {each if is_plain else yaml_value(each)}"
+    else:
+        yield f"{key}: {yaml_value(value)}"

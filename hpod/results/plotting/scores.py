@@ -1,0 +1,89 @@
+"""Trials as marks on an axis of scores, which no wild trial may stretch."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hpod.model.progress import Objective
+from hpod.model.states import TrialState
+from hpod.model.trial import Trial
+from hpod.results.explaining.sample import is_baseline
+from hpod.results.plotting.paper import MARKS, label
+
+_WILD = 8  # times as far from the best as the median is, or on a logarithmic axis the square of that
+_WIDE = 30  # a ratio of scores that calls for a logarithmic axis
+_MOST_VECTORS = 2000
+
+
+def score_of(trial: Trial, objective: Objective) -> float | None:
+    """The mean over its configuration's seeds, by which trials are ranked."""
+    if trial.state is TrialState.FAILED:
+        return None
+    return (trial.spread.means if trial.spread else trial.progress.scores).get(objective.name)
+
+
+def role_of(trial: Trial) -> str:
+    if is_baseline(trial):
+        return "baseline"
+    if not trial.feasible:
+        return "breaks a constraint"
+    return "completed" if trial.state is TrialState.COMPLETED else "not run to the end"
+
+
+class Scale:
+    def __init__(self, objective: Objective, values: Sequence[float], needed: Sequence[float] = ()) -> None:
+        """It has room for the `needed` values, and for all others but the wild ones."""
+        self.objective = objective
+        losses = sorted(map(objective.loss, values)) or [0.0]
+        best = losses[0]
+        upper = statistics.median_high(losses[len(losses) // 2 :])
+        self.is_log = best > 0 and upper > _WIDE * best
+        self._worst = upper * _WILD**2 if self.is_log else upper + _WILD * ((upper - best) or abs(best) or 1)
+        self._worst = max([self._worst, *map(objective.loss, needed)])
+
+    def holds(self, value: float) -> bool:
+        return self.objective.loss(value) <= self._worst
+
+    def apply(self, axes: Any, which: str = "y") -> None:
+        axes.set(
+            **{
+                f"{which}label": label(self.objective.name),
+                f"{which}scale": "log" if self.is_log else "linear",
+            }
+        )
+
+
+def draw_trials(
+    axes: Any, trials: Sequence[Trial], places: Mapping[int, float], scale: Scale, best: Trial | None
+) -> None:
+    """Each trial that has a place. Those that the scale cannot hold stand along its worse edge."""
+    inside = defaultdict(list)
+    at_edge = defaultdict(list)
+    for trial in trials:
+        if (place := places.get(trial.number)) is None:
+            continue
+        score = score_of(trial, scale.objective)
+        if score is not None and scale.holds(score):
+            inside[role_of(trial)].append((place, score))
+            inside["best"] += [(place, score)] * (trial is best)
+        elif trial.state.ended:
+            role = "failed or no score" if score is None else "off the scale"
+            at_edge["baseline" if is_baseline(trial) else role].append(
+                (place, float(not scale.objective.maximize))
+            )
+    scale.apply(axes)
+    axes.margins(y=0.08)
+    for role, points in inside.items():
+        scatter(axes, role, points)
+    for role, points in at_edge.items():
+        scatter(axes, role, points, transform=axes.get_xaxis_transform(), clip_on=False)
+        axes.update_datalim(points, updatey=False)
+
+
+def scatter(axes: Any, role: str, points: Sequence[tuple[float, float]], **options: Any) -> None:
+    if points:
+        rasterized = len(points) > _MOST_VECTORS
+        axes.scatter(*zip(*points, strict=True), label=role, rasterized=rasterized, **MARKS[role], **options)
