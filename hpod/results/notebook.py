@@ -9,7 +9,6 @@ from typing import Any
 from hpod.model.kinds import as_json
 from hpod.model.units import count
 from hpod.results import ranking, table
-from hpod.results.explaining.sample import is_baseline
 from hpod.results.source import Overview
 from hpod.results.trial import TrialResult, record_of
 
@@ -23,7 +22,7 @@ def summary(trials: Sequence[TrialResult], overview: Overview, lines: Iterable[s
     objectives = overview.objectives
     is_single = len(objectives) == 1
     leaders = (ranking.ranked if is_single else ranking.pareto)(trials, objectives)[:_ROWS]
-    baseline = [each for each in trials if is_baseline(record_of(each))][:1]
+    baseline = [each for each in trials if record_of(each).baseline][:1]
     shown = leaders + [each for each in baseline if each not in leaders]
     head = (
         f"<p><b>{html.escape(overview.name)}</b> is {overview.state}, with {count(len(trials), 'trial')}.</p>"
@@ -38,7 +37,7 @@ def _table(trials: Sequence[TrialResult], overview: Overview) -> str:
     columns = table.Columns(overview)
     rows = [columns.row(each) for each in trials]
     for trial, row in zip(trials, rows, strict=True):
-        row["state"] += " (baseline)" * is_baseline(record_of(trial))
+        row["state"] += " (baseline)" * record_of(trial).baseline
     filled = (name for name in columns.usual() if any(row.get(name) not in (None, "") for row in rows))
     names = list(filled)[:_COLUMNS]
     body = "".join(f"<tr>{_each('td', (_cell(row.get(name)) for name in names))}</tr>" for row in rows)

@@ -201,3 +201,24 @@ def test_odd_searches_are_explained_in_strict_json(loss, space):
         json.loads(json.dumps(strict(found.to_dict()), allow_nan=False))["lines"] == str(found).splitlines()
     )
     assert "nan" not in str(found)
+
+
+@pytest.mark.parametrize("lr, gap", [(1.0, 9), (1e-2, 1)])
+def test_the_gap_to_a_baseline_inside_or_outside_the_space(lr, gap):
+    noise = random.Random(0)
+    results = search(lambda c: off(c) + noise.gauss(0, 0.01), {"lr": LR}, baseline={"lr": lr}, confirm=True)
+    found = results.explain()
+    assert found.winner["baseline"]["behind_by"] == pytest.approx(gap, abs=0.1)
+    assert found.winner["baseline"]["beyond_noise"] is True
+    assert f"{gap} ahead of the baseline" in found.lines[0].replace("0.99", "1")
+
+
+def test_a_baseline_that_leads_or_diverged_is_named():
+    assert (
+        search(lambda c: off(c, 1), {"lr": LR}, baseline={"lr": 1})
+        .explain()
+        .lines[0]
+        .startswith("The baseline")
+    )
+    results = search(lambda c: off(c) if c["lr"] < 1 else math.nan, {"lr": LR}, baseline={"lr": 1})
+    assert "The baseline, trial 0, has no score" in str(results.explain())

@@ -116,3 +116,20 @@ def test_in_python_the_next_keys_are_run_and_a_broken_explanation_fails_no_run(b
     done = box.python(box.write("tune.py", script))
     assert done.stdout == "True\n"
     assert "could not be explained (ZeroDivisionError" in done.stderr
+
+
+@pytest.mark.slow
+def test_ranges_that_the_code_asks_for_are_explained_and_moved(box):
+    code = """
+        def objective(trial):
+            trial.suggest_float("idle", 0, 1)
+            y = trial.suggest_float("y", -1, 1)
+            return y * y - trial.suggest_float("x", 2, 3)
+    """
+    box.write("train.py", code)
+    keys = "run: 'train.py:objective', minimize: loss, trials: 24, seed: 0, max_concurrent: 1"
+    box.write(f"{box.id}.yaml", f"{{{keys}, baseline: {{x: 2, y: 1, idle: 0}}}}")
+    assert "The range of x looks too narrow" in box.hpod("run", f"{box.id}.yaml", "--cpu").stdout
+    box.write("next.yaml", box.hpod("explain", box.id, "--next").stdout)
+    box.hpod("run", "next.yaml", "--cpu", "--set", "trials=6")
+    assert box.json("best", f"{box.id}-next")["params"]["x"] > 3

@@ -97,3 +97,12 @@ def test_the_command_draws_a_real_experiment(sample, tmp_path):
     assert sample.hpod("plot", sample.id, "--output", tmp_path / "a.png").stdout.startswith("Wrote")
     assert (tmp_path / "a.png").read_bytes()[:4] == b"\x89PNG"
     assert hpod.load(sample.exported).explain().lines == sample.json("explain", sample.id)["lines"]
+
+
+def test_the_baseline_is_marked_also_outside_the_space():
+    results = search(lambda c: falling(abs(c["lr"] - 0.01)), {"lr": LR}, 12, max_steps=16, baseline={"lr": 0})
+    progress, curves, *_, parameter = results.plot().axes
+    assert marks(parameter)["baseline"] == [[0, 0.01]] and parameter.get_xlim()[0] < 0
+    assert len(marks(progress)["baseline"]) == 1
+    assert "baseline" in [each.get_label() for each in curves.lines]
+    assert "completed (baseline)" in results._repr_html_()

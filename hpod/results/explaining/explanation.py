@@ -17,8 +17,8 @@ from hpod.results.explaining.moving import moved
 from hpod.results.explaining.next_experiment import next_experiment
 from hpod.results.explaining.outlook import NEGLIGIBLE, outlook
 from hpod.results.explaining.parameters import Findings
-from hpod.results.explaining.sample import is_baseline
 from hpod.results.source import Overview, Source
+from hpod.search.discovery import space_of
 from hpod.spec.priors import parse_prior
 
 _STILL_LEARNING = "The best trial was still improving at its last step, so more steps may help."
@@ -68,18 +68,19 @@ class _Explainer:
     def __init__(self, trials: Sequence[Trial], overview: Overview, source: Source | None) -> None:
         self._trials = trials
         self._overview = overview
-        self._settings = settings = overview.settings
+        settings = overview.settings
         self._objectives = objectives = settings.objectives
         self._is_single = len(objectives) == 1
+        self._space = space = space_of(settings.space, trials)
         judged = sample.judged(trials)
         # Population-based training changes parameters on the way, so that no score belongs to one setting.
-        self._has_settings = bool(settings.space.names) and not any(each.schedule for each in judged)
+        self._has_settings = bool(space.names) and not any(each.schedule for each in judged)
         self._hazards = hazards.hazards(judged, objectives) if self._has_settings else []
         doomed = {number for each in self._hazards if each.where for number in each.numbers}
         points = [sample.points(judged, objectives, index, doomed) for index in range(len(objectives))]
         self._points = points[0]
         self._findings = {
-            objective.name: parameters.findings(settings.space, own) if self._has_settings else Findings()
+            objective.name: parameters.findings(space, own) if self._has_settings else Findings()
             for objective, own in zip(objectives, points, strict=True)
         }
         self._ranked = margins.leaders(trials, objectives)
@@ -102,7 +103,9 @@ class _Explainer:
         idle = [name for name in first.idle if all(name in each.idle for each in self._findings.values())]
         verdict, prospects = None, ""
         if self._has_settings:
-            verdict, prospects = outlook(self._points, self._settings, {each.number for each in self._front})
+            verdict, prospects = outlook(
+                self._points, self._space, self._objectives, {each.number for each in self._front}
+            )
         lines = [
             *self._standing_lines(winner),
             *parameters.bound_lines(bounds),
@@ -132,7 +135,7 @@ class _Explainer:
     def _bounds(self) -> Iterator[dict[str, Any]]:
         for objective, found in self._findings.items():
             for bound in found.bounds:
-                prior = self._settings.space[bound.parameter].prior
+                prior = self._space[bound.parameter].prior
                 wider = moved(prior, bound, keeps_all=not self._is_single)
                 yield dataclasses.asdict(bound) | {"objective": objective, "suggestion": wider and wider.text}
 
@@ -143,12 +146,12 @@ class _Explainer:
             yield margins.front_line(self._front, self._ranked, self._objectives)
         else:
             yield "No trial that counts has a score, so none leads."
-        baseline = next((each for each in self._trials if is_baseline(each) and each.state.ended), None)
-        if baseline and not any(is_baseline(each) for each in self._ranked):
+        baseline = next((each for each in self._trials if each.baseline and each.state.ended), None)
+        if baseline and not any(each.baseline for each in self._ranked):
             yield f"The baseline, trial {baseline.number}, has no score that counts."
 
     def _importance_lines(self) -> Iterable[str]:
-        if self._settings.space.names and not self._has_settings:
+        if self._space.names and not self._has_settings:
             return ["The scheduler changed parameters during training, so no score speaks for one setting."]
         return dict.fromkeys(
             parameters.importance_line(found, None if self._is_single else name)
@@ -164,4 +167,5 @@ class _Explainer:
             if each["suggestion"]
         }
         fixed = {name: best[name] for name in idle if name in best}
-        return next_experiment(self._overview, moves, fixed, best)
+        is_baseline = bool(self._best and self._best.baseline)
+        return next_experiment(self._overview, self._space, moves, fixed, {} if is_baseline else best)

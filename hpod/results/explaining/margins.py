@@ -12,7 +12,6 @@ from hpod.model.states import TrialState
 from hpod.model.trial import Trial, dominates
 from hpod.model.units import count
 from hpod.results.explaining.phrases import listed
-from hpod.results.explaining.sample import is_baseline
 
 _RUNNERS_UP = 2
 _MOST_TESTED = 100
@@ -37,7 +36,7 @@ def leaders(trials: Collection[Trial], objectives: Sequence[Objective]) -> list[
 def margins(ranked: Sequence[Trial], objective: Objective) -> dict[str, Any]:
     """`ranked` is what `leaders` gives, and is not empty."""
     winner, *others = ranked
-    baseline = next((each for each in others if is_baseline(each)), None)
+    baseline = next((each for each in others if each.baseline), None)
     others = [each for each in others if each is not baseline]
     finished = [each for each in others if each.state is TrialState.COMPLETED and each.tier == winner.tier]
     luck = _luck(winner, others, objective)
@@ -51,7 +50,7 @@ def margins(ranked: Sequence[Trial], objective: Objective) -> dict[str, Any]:
 
     # The runners-up were picked for their scores too, and the baseline was not.
     return _standing(winner, objective) | {
-        "is_baseline": is_baseline(winner),
+        "is_baseline": winner.baseline,
         "baseline": baseline and behind(baseline, luck),
         "runners_up": [behind(each, 0.0) for each in finished[:_RUNNERS_UP]],
     }
@@ -100,7 +99,7 @@ def _gap(name: str, gap: float) -> str:
 
 def front_line(front: Sequence[Trial], ranked: Sequence[Trial], objectives: Sequence[Objective]) -> str:
     line = f"The front has {count(len(front), 'trial')}, which no other beats in every objective."
-    if (baseline := next((each for each in ranked if is_baseline(each)), None)) is None:
+    if (baseline := next((each for each in ranked if each.baseline), None)) is None:
         return line
     better = sum(dominates(each.mean_losses(objectives), baseline.mean_losses(objectives)) for each in front)
     return f"{line} {better} of them beat the baseline." if better else f"{line} The baseline is on it."

@@ -12,29 +12,42 @@ from hpod.model.pickles import PICKLED
 from hpod.results.source import Overview
 from hpod.spec.priors import Prior
 from hpod.spec.settings import Settings
-from hpod.spec.space import Space
+from hpod.spec.space import Parameter, Space
 from hpod.spec.values import identity, write_value
 from hpod.spec.writing import command_text, comment_lines, yaml_value
 
 
 def next_experiment(
-    overview: Overview, moves: Mapping[str, Prior], fixed: Mapping[str, Any], best: Mapping[str, Any] | None
+    overview: Overview,
+    searched: Space,
+    moves: Mapping[str, Prior],
+    fixed: Mapping[str, Any],
+    best: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """With the file's keys, less those that have their defaults or hold pickled code."""
+    """With the file's keys, less those that have their defaults or hold pickled code.
+
+    `searched` also has the parameters that trials asked for.
+    """
     settings = overview.settings
+    # What trials ask for is left to the code unless it moves, or a baseline needs it beside one that does.
+    named = [*settings.space.names, *moves, *(settings.baseline or () if moves else ())]
     parameters = [
-        replace(each, prior=moves.get(each.name, each.prior))
-        for each in settings.space.parameters
-        if each.name not in fixed
+        Parameter(
+            each.name, moves.get(each.name, each.prior), each.when if each.name in settings.space else None
+        )
+        for each in searched.parameters
+        if each.name in named and each.name not in fixed
     ]
     space = Space(parameters, settings.space.constants | dict(fixed))
-    first = space.active(best or {})
+    first = space.active(best)
+    is_whole = space.contains(first) and not (searched.is_open or space.grid_size)
     following = replace(
         settings,
         name=_next_name(overview.name),
         space=space,
         config=build_config(settings.config, fixed),
-        initial=(first,) if first and space.contains(first) and not space.grid_size else (),
+        baseline=settings.baseline_params,
+        initial=(first,) if first and is_whole else (),
         warm_start=(*settings.warm_start, overview.name),
         # With the same seed it would begin with the same trials.
         seed=None if settings.seed is None else settings.seed + 1,

@@ -9,7 +9,6 @@ from collections.abc import Collection, Sequence
 
 from hpod.model.progress import Objective
 from hpod.results.explaining.sample import Point, worth_of_tuning
-from hpod.spec.settings import Settings
 from hpod.spec.space import Space
 
 UNLIKELY = "unlikely"
@@ -24,16 +23,18 @@ _NO_HELP = "More trials in this space are unlikely to help"
 Outlook = tuple[str | None, str]
 
 
-def outlook(points: Sequence[Point], settings: Settings, front: Collection[int]) -> Outlook:
+def outlook(
+    points: Sequence[Point], space: Space, objectives: Sequence[Objective], front: Collection[int]
+) -> Outlook:
     """`front` has the numbers of the trials on it, if there are several objectives."""
-    if _fill(points, settings.space):
+    if _fill(points, space):
         return UNLIKELY, "More trials will not help: every point of the space has been tried."
     if len(points) < _FEWEST_TRIALS:
         return None, "There are too few trials to tell whether more would help."
     spent = list(itertools.accumulate(each.steps for each in points))
     half = bisect.bisect_left(spent, spent[-1] / 2) + 1
-    if len(settings.objectives) == 1:
-        return _of_best(points, half, settings.objectives[0])
+    if len(objectives) == 1:
+        return _of_best(points, half, objectives[0])
     if late := sum(each.number in front for each in points[half:]):
         return POSSIBLE, f"More trials may help: the second half of the search added {late} to the front."
     return UNLIKELY, f"{_NO_HELP}: the second half of the search added nothing to the front."

@@ -43,6 +43,9 @@ def endings(trials: Sequence[Trial], objectives: Sequence[Objective], index: int
             stopped_at[max(curve)].append(row)
     known = [row for row in curves if is_seen[row]]
     best = losses[known].min(initial=math.inf)
+    if len(seen := losses[is_seen & np.isfinite(losses)]):
+        # The steps of code that returns its score may report another metric.
+        losses[~is_seen & [each.returns_score for each in trials]] = seen.max()
     features = _features(trials) if stopped_at and known else np.empty(0)
     for rung, stopped in sorted(stopped_at.items(), reverse=True):
         if went_on := [row for row in known if rung in curves[row]]:

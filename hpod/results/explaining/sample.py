@@ -27,10 +27,6 @@ class Point:
     steps: int
 
 
-def is_baseline(trial: Trial) -> bool:
-    return bool(getattr(trial, "baseline", False))
-
-
 def judged(trials: Collection[Trial]) -> list[Trial]:
     """The trials of the search whose end says something about their parameters, in order."""
     ended = (each for each in trials if each.state.ended and not (each.discarded or each.confirming))

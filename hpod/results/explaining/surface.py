@@ -19,7 +19,7 @@ _MOST_POINTS = 240
 _BEST_POINTS = 60
 _STEPS = 30
 _GUESS_NOISE = 0.2  # the variance of a projected loss that is wholly in doubt
-_FINEST = 0.1  # this and the next are multiples of the worth of tuning
+_FINEST = 0.4  # this and the next are multiples of the worth of tuning
 _CAP = 4.0
 _SURE = 2.5  # standard errors of a correlation
 

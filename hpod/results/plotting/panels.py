@@ -17,11 +17,11 @@ from hpod.model.trial import Trial
 from hpod.results import ranking
 from hpod.results.explaining.explanation import explain
 from hpod.results.explaining.margins import leaders
-from hpod.results.explaining.sample import is_baseline
 from hpod.results.plotting.paper import BLUE, GREEN, GREY, RED, Panel, label
 from hpod.results.plotting.scores import Scale, draw_trials, role_of, scatter, score_of
 from hpod.results.plotting.values import place_values
 from hpod.results.source import Overview, Source
+from hpod.search.discovery import space_of
 from hpod.spec.priors import Prior
 
 _MOST_CURVES = 100
@@ -52,7 +52,7 @@ class Panels:
         self._objective = objective
         self._ranked = leaders(trials, overview.objectives)
         self._best = self._ranked[0] if self._ranked and len(overview.objectives) == 1 else None
-        self._baseline = next((each for each in self._ranked if is_baseline(each)), None)
+        self._baseline = next((each for each in self._ranked if each.baseline), None)
 
     def _scale(self, objective: Objective, also: Sequence[Trial | None] = ()) -> Scale:
         scores = (score_of(each, objective) for each in self._trials)
@@ -111,15 +111,15 @@ class Panels:
             shown = [value if value is not None and scale.holds(value) else None for _, value in curve]
             role = "best" if trial is self._best else role_of(trial)
             axes.plot(steps, shown, label=role, marker="." if len(curve) == 1 else "", ms=2, **_LINES[role])
-            if role == "best" and is_baseline(trial):
+            if role == "best" and trial.baseline:
                 axes.plot(steps, shown, label="baseline", **_LINES["baseline"])
         scale.apply(axes)
         axes.set_xlabel("step" + f" ({len(trials)} of {total} trials)" * (len(trials) < total))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
     def parameters(self) -> list[Panel]:
-        space = self._overview.settings.space
-        given = dict.fromkeys(name for each in self._trials if not is_baseline(each) for name in each.params)
+        space = space_of(self._overview.settings.space, self._trials)
+        given = dict.fromkeys(name for each in self._trials if not each.baseline for name in each.params)
         names = [name for name in dict.fromkeys([*self._shares, *given]) if name in given]
         if not names:
             raise NothingToDrawError("its trials have no parameters.")

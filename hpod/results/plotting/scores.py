@@ -10,7 +10,6 @@ from typing import Any
 from hpod.model.progress import Objective
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
-from hpod.results.explaining.sample import is_baseline
 from hpod.results.plotting.paper import MARKS, label
 
 _WILD = 8  # times as far from the best as the median is, or on a logarithmic axis the square of that
@@ -26,7 +25,7 @@ def score_of(trial: Trial, objective: Objective) -> float | None:
 
 
 def role_of(trial: Trial) -> str:
-    if is_baseline(trial):
+    if trial.baseline:
         return "baseline"
     if not trial.feasible:
         return "breaks a constraint"
@@ -71,7 +70,7 @@ def draw_trials(
             inside["best"] += [(place, score)] * (trial is best)
         elif trial.state.ended:
             role = "failed or no score" if score is None else "off the scale"
-            at_edge["baseline" if is_baseline(trial) else role].append(
+            at_edge["baseline" if trial.baseline else role].append(
                 (place, float(not scale.objective.maximize))
             )
     scale.apply(axes)
