@@ -1,7 +1,7 @@
 """Distributed hyperparameter optimisation.
 
-The names below, `hpod.testing`, `hpod.torch` and the `HpodCallback`s in `hpod.integrations` are the public
-interface. They load at first use, so that `import hpod` in a training script costs nothing.
+The names below, `hpod.testing`, `hpod.torch` and what the manual imports from `hpod.integrations` are
+the public interface. They load at first use, so that `import hpod` in a training script costs nothing.
 """
 
 import importlib

@@ -138,9 +138,9 @@ class Attempts:
         if asked.returns_score:
             trial.returns_score = True
             state.note_scores_at_end()
-        if state.discovers:
+        if state.standing.discovers:
             return
-        state.discovers = True
+        state.standing.discovers = True
         if state.settings.searcher.name.lower() == "grid" and asked.params:
             state.warn(f"A grid sweeps only what `space` lists. Add {', '.join(asked.params)} there.")
         if state.machine.stage is Stage.DRAINING:  # the space seemed to have no further point
@@ -151,6 +151,8 @@ class Attempts:
         settings = self._state.settings
         if report.index == 1 and trial.progress.reports:
             _start_over(trial, attempt)
+        if trial.returns_score:
+            trial.step_losses = trial.losses(settings.objectives) if report.decisive else ()
         trial.progress.add(report.step, report.metrics, settings.scoring, report.decisive)
         trial.progress.fold = report.fold
         if report.fold:

@@ -58,7 +58,7 @@ class Engine:
         views = self._views()
         points = ((state.trials[each.number].point, each) for each in views)
         #: To be run beside the loop. It shares nothing that changes with the engine.
-        self.proposer = Proposer(settings, problem, searcher, points, memories, state.discovers)
+        self.proposer = Proposer(settings, problem, searcher, points, memories, state.standing.discovers)
         self.proposer.start_with(state.missing_baseline())
         state.records_events = bool(settings.callbacks) or self.proposer.listens
         self._scheduler = scheduler = GuardedScheduler(settings.scheduler.name, setup.make_scheduler)
@@ -196,7 +196,7 @@ class Engine:
         elif machine.phase.is_over or machine.stage is not Stage.SEARCHING:
             return
         elif isinstance(proposal, SearchOver):
-            if proposal.of_closed_space and state.discovers:
+            if proposal.of_closed_space and state.standing.discovers:
                 return
             machine.move_stage(ExperimentEvent.EXHAUST, proposal.reason)
             if proposal.failed:

@@ -48,7 +48,7 @@ class Lifecycle:
             outputs=trial.outputs if trial.latest else None,
             answers=trial.all_answers,
             offers=trial.offers,
-            point=trial.point if state.discovers else None,
+            point=trial.point if state.standing.discovers else None,
         )
         state.round.work.append(trial.work)
 

@@ -54,15 +54,14 @@ class News:
     round: int
     runs: dict[int, tuple[int, TrialView]]  # by trial number: its configuration's number, and how it stands
     events: list[Event]
-    discovers: bool = False  # one of these trials asks for parameters as it runs
+    discovers: bool = False  # trials ask for parameters as they run
 
     @classmethod
     def of(cls, round: Round, objectives: Sequence[Objective]) -> News:
         runs = {
             each.number: (each.point, each.view(objectives)) for each in round.trials if not each.confirming
         }
-        discovers = any(each.asked or each.returns_score for each in round.trials)
-        return cls(round.number, runs, round.events, discovers)
+        return cls(round.number, runs, round.events, round.standing.discovers)
 
 
 class Proposer:

@@ -58,7 +58,6 @@ class State:
         self.records_events = False
         # What trials report on their way, such as one fold's value, is not yet a result.
         self.scores_at_end = any(each.progress.fold or each.returns_score for each in self.trials)
-        self.discovers = any(each.asked or each.returns_score for each in self.trials)
         self.fatal: Trial | None = None  # it has shown in this round that the experiment cannot go on
         self.open: set[int] = set()  # trials with an open ticket
         self.unfinished: set[int] = set()

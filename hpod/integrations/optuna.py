@@ -107,7 +107,7 @@ class _Study(optuna.Study):  # type: ignore[misc]
             return
         callbacks = list(callbacks or ())
         here = inspect.currentframe()
-        read_later = side_effects.read_later(here and here.f_back, callbacks)
+        read_later = side_effects.read_later(here and here.f_back, callbacks, but_by=func)
         samples, prunes = self.sampler is not self._defaults[0], self.pruner is not self._defaults[1]
         with self._started(func, n_trials, n_jobs, samples, prunes) as talk:
             name = talk.experiment.name

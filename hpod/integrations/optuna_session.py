@@ -104,7 +104,9 @@ class Session:
         return fresh
 
     def _begin(self, trial: Any) -> Beginning:
-        return Beginning(self._refresh(trial), self._study.directions, self._samples, self._prunes)
+        is_durable = not isinstance(self._storage, optuna.storages.InMemoryStorage)
+        directions = self._study.directions
+        return Beginning(self._refresh(trial), directions, self._samples, self._prunes, is_durable)
 
     def _suggest(self, trial: Any, name: str, distribution: Any) -> Any:
         """A choice goes back as its index."""

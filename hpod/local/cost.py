@@ -53,7 +53,8 @@ def _trial_seconds(settings: Settings, seen: Rehearsal) -> float | None:
 
 
 def _trials(settings: Settings, seen: Rehearsal) -> int | None:
-    bounds = [each * settings.repeats for each in (settings.trials, settings.space.size) if each is not None]
+    size = settings.space.size if settings.space.names else None  # its code may ask for parameters
+    bounds = [each * settings.repeats for each in (settings.trials, size) if each is not None]
     steps = (
         seen.progress.step if seen.end.outcome is Outcome.COMPLETED else settings.max_steps_of(seen.params)
     )

@@ -37,6 +37,7 @@ class TrialView:
     other_rungs: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     asked: Mapping[str, Range] = field(default_factory=dict)  # the parameters that came by `suggest_*`
     provisional: bool = False  # `losses` are from its steps, and its score will be a value that it returns
+    step_losses: tuple[float, ...] = ()  # `losses` as they stood before it returned its score
 
     @property
     def loss(self) -> float:

@@ -127,6 +127,7 @@ class Trial:
     answers: dict[str, Any] = field(default_factory=dict)
     offers: dict[str, Any] = field(default_factory=dict)
     returns_score: bool = False
+    step_losses: tuple[float, ...] = ()  # as they stood before it returned that
 
     @property
     def declared(self) -> dict[str, Any]:
@@ -204,6 +205,7 @@ class Trial:
             reason=self.reason,
             other_rungs=self.other_rungs,
             asked=self.asked,
+            step_losses=self.step_losses,
             provisional=self.returns_score and self.state is not TrialState.COMPLETED,
         )
 

@@ -54,6 +54,8 @@ def own(trial: Trial, objectives: Sequence[Objective]) -> dict[str, Any]:
         "tag": tag(trial.number, trial.params),
         "cut_short": trial.cut_short,
     }
+    if trial.baseline:
+        cells["baseline"] = True
     for column, name in score_columns(objectives).items():
         cells[column] = scores.get(name)
     return cells

@@ -15,12 +15,13 @@ from hpod.model.progress import finite
 from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.results.source import Overview, Source
+from hpod.search.discovery import space_of
 from hpod.spec.priors import Choices, Prior, Uniform
 from hpod.spec.values import identity, is_number
 
 
 def make_study(overview: Overview, trials: Sequence[Trial], source: Source) -> Any:
-    space = overview.settings.space
+    space = space_of(overview.settings.space, trials)
     objectives = overview.objectives
     axes = {
         name: _Axis(

@@ -66,6 +66,8 @@ class Columns:
         objectives = overview.objectives
         self._scores = list(facts.score_columns(objectives))
         self._spread = _SPREAD if settings.repeats > 1 or settings.confirm else ()
+        self._marks = ("baseline",) if any("baseline" in each.settings for each in overview.revisions) else ()
+        self._own = {*_OWN, *self._marks}
         self._params = {name: self._param(name) for name in settings.space.names}
         self._metrics: dict[str, str] = {}
         self._extremes: dict[str, tuple[str, str]] = {}
@@ -77,11 +79,12 @@ class Columns:
             self._metric(objective.name)
 
     def _param(self, name: str) -> str:
-        return f"params.{name}" if name in _OWN else name
+        return f"params.{name}" if name in self._own else name
 
     def _metric(self, name: str) -> str:
         if name not in self._metrics:
-            self._metrics[name] = f"metrics.{name}" if name in _OWN or name in self._params else name
+            is_taken = name in self._own or name in self._params
+            self._metrics[name] = f"metrics.{name}" if is_taken else name
         return self._metrics[name]
 
     def meet(self, shape: Shape) -> None:
@@ -113,7 +116,7 @@ class Columns:
     def sources(self) -> dict[str, list[Fact]]:
         """What each column is filled from. Two facts may claim one, such as the metrics `a` and `a.min`."""
         claims = [
-            *((column, (facts.OWN, column)) for column in (*_OWN, *self._scores)),
+            *((column, (facts.OWN, column)) for column in (*self._own, *self._scores)),
             *((column, (facts.PARAMS, name)) for name, column in self._params.items()),
             *((column, (facts.LAST, name)) for name, column in self._metrics.items()),
             *((low, (facts.LOW, name)) for name, (low, _) in self._extremes.items()),
@@ -131,7 +134,7 @@ class Columns:
     def all(self) -> list[str]:
         extremes = itertools.chain.from_iterable(self._extremes.values())
         measured = [*self._params.values(), *self._metrics.values(), *extremes]
-        return list(dict.fromkeys([*_FIRST, *self._scores, *self._spread, *measured, *_LAST]))
+        return list(dict.fromkeys([*_FIRST, *self._marks, *self._scores, *self._spread, *measured, *_LAST]))
 
     def usual(self) -> list[str]:
         """For a terminal, the most telling first."""
@@ -139,7 +142,8 @@ class Columns:
         objectives = {each.name for each in self._overview.objectives}
         metrics = [column for name, column in self._metrics.items() if name not in objectives]
         params = self._params.values()
-        return ["number", "state", *scores, *self._spread[:2], "step", *params, "seconds", *metrics, "reason"]
+        first = ["number", "state", *self._marks, *scores, *self._spread[:2], "step"]
+        return [*first, *params, "seconds", *metrics, "reason"]
 
     def unknown(self, names: Iterable[str]) -> list[str]:
         known = {*self.all(), *_SPREAD}

@@ -35,6 +35,8 @@ class TrialResult:
         self.step: int = record.progress.step
         self.discarded: bool = record.discarded
         self.feasible: bool = record.feasible
+        #: It has the experiment's `baseline` for its parameters.
+        self.baseline: bool = record.baseline
         #: hpod ended its code, which had more to do.
         self.cut_short: bool = record.cut_short
         #: Flat, with dotted names.
@@ -107,6 +109,7 @@ class TrialResult:
             "seed": self.seed,
             "configuration": record.point,
             "confirming": record.confirming,
+            "baseline": record.baseline,
             "spread": record.spread and dataclasses.asdict(record.spread),
             "schedule": [dataclasses.asdict(each) for each in record.schedule],
             "feasible": self.feasible,

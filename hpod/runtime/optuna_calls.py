@@ -34,6 +34,7 @@ class Beginning:
     directions: list[Any]
     samples: bool  # the study has a sampler of the user's choice
     prunes: bool
+    is_durable: bool = False  # its storage outlives its script
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ class OptunaTrial(optuna.Trial):  # type: ignore[misc]
     def set_user_attr(self, key: str, value: Any) -> None:
         """They go to the study at the end, since one may be a model or a list that is still to be filled."""
         self._cached_frozen_trial.user_attrs[key] = value
+        if self._link and self._beginning.is_durable:  # a later run may look for it, to resume this trial
+            self._link.call(Call("storage", "set_trial_user_attr", (self._trial_id, key, value)))
 
     @property
     def kept_attrs(self) -> dict[str, Any]:

@@ -47,10 +47,10 @@ def _variables(function: Any) -> Iterator[tuple[str, Any]]:
             yield name, cell.cell_contents
 
 
-def read_later(frame: types.FrameType | None, callbacks: Iterable[Any]) -> set[str]:
+def read_later(frame: types.FrameType | None, callbacks: Iterable[Any], but_by: Any) -> set[str]:
     """The names that the callbacks read, and these frames from where they stand, with what those call."""
     names: set[str] = set()
-    seen: set[types.CodeType] = set()
+    seen = {getattr(getattr(but_by, "func", but_by), "__code__", None)}
 
     def follow(code: types.CodeType, scope: Mapping[str, Any], start: int = -1) -> None:
         for each in dis.get_instructions(code):

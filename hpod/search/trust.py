@@ -52,7 +52,9 @@ class Trust:
         return 1 << max(0, round(math.log2(ratio)))
 
     def enter(self, trial: TrialView) -> TrialView:
-        """Returns it stretched."""
+        """Returns it stretched, and without a returned score, which may be of another metric."""
+        if trial.step_losses:
+            trial = dataclasses.replace(trial, losses=trial.step_losses)
         if (stretch := self.stretch(trial)) > 1:
             trial = dataclasses.replace(
                 trial,

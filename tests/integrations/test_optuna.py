@@ -135,8 +135,8 @@ def test_several_objectives_constraints_callbacks_and_a_storage(box):
         assert {each.number for each in record.pareto} == {each.number for each in study.best_trials}
         assert record.trials[3].scores == {"value_0": 0.75, "value_1": 10.75}
         assert not record.trials[3].feasible
-        load_study(**where).optimize(objective, timeout=0.01, n_jobs=2)
-        assert 6 < len(optuna.load_study(**where).trials) <= 8
+        load_study(**where).optimize(objective, n_trials=2, timeout=600, n_jobs=2)
+        assert len(optuna.load_study(**where).trials) == 8
         """,
     )
 

@@ -69,3 +69,9 @@ def test_the_example_of_a_trial_and_that_of_a_run_from_python(box):
     assert box.json("best", box.id)["score"] < 1e-3
     box.write("script.py", blocks(ROOT / "docs/commands.md", "python")[0])
     assert box.python("script.py").stdout.startswith("{'lr': ")
+
+
+@pytest.mark.slow
+def test_the_example_of_an_optuna_study(box):
+    box.write("script.py", blocks(ROOT / "docs/optuna.md", "python")[0])
+    assert 0.1 < ast.literal_eval(box.python("script.py").stdout)["rate"] < 0.4

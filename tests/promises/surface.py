@@ -48,7 +48,9 @@ def _members(name, value):
 
 
 def python():
-    for module in map(importlib.import_module, ("hpod", "hpod.testing", "hpod.torch")):
+    for module in map(
+        importlib.import_module, ("hpod", "hpod.testing", "hpod.torch", "hpod.integrations.optuna")
+    ):
         for name in module.__all__:
             yield from _members(f"{module.__name__}.{name}", getattr(module, name))
     for shown in (plugins.Problem, plugins.Result, plugins.TrialView):

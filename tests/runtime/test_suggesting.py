@@ -33,7 +33,7 @@ def test_a_function_asks_and_a_retry_and_a_repeat_get_the_same(box):
     printed = [line for line in box.hpod("logs", box.id, 2).stdout.splitlines() if line.startswith("0.")]
     assert len(printed) == 2 and printed[0] == printed[1]
     assert box.json("status", box.id)["budget"] == 10
-    box.hpod("export", box.id, "--to", "out")
+    box.hpod("export", box.id, "out")
     box.python("-c", "import hpod; assert type(hpod.load('./out').best.params['size']) is tuple")
 
 
@@ -73,6 +73,18 @@ def test_a_file_names_an_optuna_objective_whose_score_is_what_it_returns(box):
     assert all(each["score"] == each["params"]["x"] for each in completed)
     assert all(each["last"]["user_attrs"]["number"] == each["number"] for each in completed)
     assert box.json("best", box.id)["score"] == max(each["score"] for each in completed)
+
+
+def test_the_baseline_is_marked_in_tables(box):
+    code = "def objective(trial):\n    return trial.suggest_float('x', 0, 1)"
+    _, trials = run(box, code, "run: train.py:objective\nmaximize: value\ntrials: 3\nbaseline: {x: 7}")
+    assert [(each["baseline"], each["score"] == 7) for each in trials] == [
+        (True, True),
+        *[(False, False)] * 2,
+    ]
+    heading, first, second, _ = box.hpod("trials", box.id).stdout.splitlines()
+    assert heading.split()[:3] == ["number", "state", "baseline"]
+    assert "true" in first.lower() and "true" not in second.lower()
 
 
 def test_an_objective_in_a_file_cannot_reach_a_study(box):
