@@ -23,6 +23,7 @@ _COMMANDS = {
     "status": "status",
     "dashboard": "dashboard",
     **dict.fromkeys(("trials", "best", "show", "logs", "export"), "trials"),
+    **dict.fromkeys(("explain", "plot"), "explain"),
     **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
     "doctor": "doctor",
     "broker": "broker",

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from hpod.engine.phases import ExperimentEvent
 from hpod.engine.state import State
 from hpod.model.progress import Objective
+from hpod.model.spreads import differ, student_quantile
 from hpod.model.states import TrialState
 from hpod.model.trial import Spread, Trial
 
@@ -43,13 +44,6 @@ def spread_of(runs: Sequence[Trial], objectives: Sequence[Objective]) -> Spread 
     deviation = statistics.stdev(run[first] for run in scores)
     margin = student_quantile(len(scores) - 1) * deviation / math.sqrt(len(scores))
     return Spread(len(scores), means, deviation, (means[first] - margin, means[first] + margin))
-
-
-def student_quantile(degrees: float) -> float:
-    """The multiple of the standard error that gives a 95% interval."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(degrees, 0.975))
 
 
 def start_confirming(state: State) -> bool:
@@ -90,22 +84,7 @@ def confirmation(state: State) -> str:
     text += f"{best.means[objective.name]:.4g}"
     if best.interval:
         text += f" (95% interval {best.interval[0]:.4g} to {best.interval[1]:.4g})"
-    ties = [str(number) for number, other in found[1:] if not _differ(best, other, objective.name)]
+    ties = [str(number) for number, other in found[1:] if not differ(best, other, objective.name)]
     if ties:
         return f"{text}. It is a tie with that of trial {', '.join(ties)}: the seeds cannot tell them apart."
     return f"{text}, clearly ahead of the other leaders." if found[1:] else f"{text}."
-
-
-def _differ(one: Spread, other: Spread, name: str) -> bool:
-    """Welch's test at 5%."""
-    if one.deviation is None or other.deviation is None:
-        return False
-    gap = abs(one.means[name] - other.means[name])
-    first = one.deviation / math.sqrt(one.runs)
-    second = other.deviation / math.sqrt(other.runs)
-    error = math.hypot(first, second)  # a seed that diverged gives a deviation too large to square
-    if error == 0:
-        return gap > 0
-    share = (first / error) ** 2
-    degrees = 1 / (share**2 / (one.runs - 1) + (1 - share) ** 2 / (other.runs - 1))
-    return gap > student_quantile(degrees) * error
