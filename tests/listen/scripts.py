@@ -1,14 +1,14 @@
 """Experiments on scripts that log through another library."""
 
 from tests.isolation import isolated
-from tests.job import PRELUDE, Job
+from tests.job import Job
 
 
 def script(box, code, **keys):
     """An experiment whose script does not import hpod, unless its code does."""
     job = Job(box, code, **{"run": None, "command": "python train.py {args}", "space": None} | keys)
     path = box.project / "train.py"
-    path.write_text(path.read_text().replace(PRELUDE, PRELUDE.replace("import hpod\n", "")))
+    path.write_text(path.read_text().replace("import hpod\n", "", 1))
     return job
 
 
