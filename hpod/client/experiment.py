@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from hpod.model.trial import Trial
 from hpod.model.units import format_duration
 from hpod.results import ranking
 from hpod.results.results import Results
-from hpod.results.trial import TrialResult
+from hpod.results.trial import TrialResult, record_of
 from hpod.store.bell import news_topic
 from hpod.store.store import Store
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _FIRST_POLL_S = 0.05
 _POLL_S = 0.5
 _DRIVER_START_S = 15.0
+_LEADERS = 20  # whose parameters a hunch is compared with
 
 
 class WaitTimeoutError(HpodError, TimeoutError):
@@ -200,6 +201,62 @@ class Experiment:
         if number > self._store.journal.standing(self.id)[1].revision:
             self._ask(Request("update", revision=number))
 
+    def enqueue(self, params: Mapping[str, Any] | None = None, /, **named: Any) -> TrialResult | None:
+        """Add a configuration of your own, which starts before any other. Returns its trial.
+
+        It counts towards `trials`, and is added even if those are used up. If no driver runs, it is
+        stored for the next one, and None is returned.
+
+        Args:
+            params: Values of the space, nested or with dotted names. The others are the best trial's.
+            **named: The same as keywords.
+
+        Example:
+            experiment.enqueue(lr=0.01)
+        """
+        from hpod.client import hunches
+
+        status = self.status(queues=False)
+        settings = self._source.settings(status.revision)
+        hunches.refuse_if_over(status, settings)
+        objective = settings.objectives[0]
+        found = self._wrapped(self._source.leaders(objective.maximize, _LEADERS))
+        leaders = [record_of(each) for each in ranking.ranked(found, settings.objectives)]
+        values = hunches.completed({**(params or {}), **named}, settings, leaders)
+        cursor = self._source.cursor()
+        if not self._ask(Request("enqueue", params=values)):
+            return None
+        if settings.trials and hunches.sweeps_whole_grid(settings):
+            self.update(trials=settings.trials + 1)
+        before = sum(status.trials.values())
+        added = [each for each in self.changes(cursor)[0] if each.number >= before and record_of(each).hunch]
+        if not added:
+            raise HpodError(f"{self.name} did not take the hunch. `hpod status {self.name}` says why.")
+        return added[0]
+
+    def extend(
+        self,
+        *,
+        max_steps: int,
+        top: int = 3,
+        from_start: bool = False,
+        name: str | None = None,
+        sets: Sequence[str] = (),
+    ) -> Experiment:
+        """Submit an experiment in which the best trials train on, with their values and seeds.
+
+        Args:
+            max_steps: The step to train them to.
+            top: How many of the best configurations.
+            from_start: Train them afresh and not from their checkpoints, so that schedules fit the length.
+            name: For the new experiment. By default this one's, with `-extended`.
+            sets: Changes to its settings, such as `config.epochs=100`.
+
+        Example:
+            best = experiment.extend(top=3, max_steps=100).wait().best
+        """
+        return start_extension(self, max_steps, top, from_start, name, sets)[0]
+
     def retryable(self, numbers: Sequence[int] = ()) -> list[int]:
         """`numbers`, checked; or else the failed trials and those that the experiment's failure cut off."""
         for trial in map(self.trial, numbers):
@@ -254,6 +311,22 @@ class Experiment:
 def source_of(experiment: Experiment) -> BrokerSource:
     """For hpod's own commands, and no part of the public interface."""
     return experiment._source
+
+
+def start_extension(
+    origin: Experiment, max_steps: int, top: int, from_start: bool, name: str | None, sets: Sequence[str]
+) -> tuple[Experiment, list[str] | None]:
+    """`Experiment.extend`, with lines on what it will do. Those are None if it continues an earlier one."""
+    from hpod.client import extending
+
+    extension = extending.plan(origin._source, top, max_steps, from_start, sets)
+    record, new = extending.start(origin._store, extension, name)
+    experiment = Experiment(origin._store, record.id, record.name, origin._tend)
+    for warning in extension.warnings if new else ():
+        warnings.warn(warning, HpodWarning, stacklevel=3)
+    if record.state is ExperimentState.PAUSED:
+        experiment.resume()
+    return experiment, extension.notes if new else None
 
 
 def _timed_out(status: Status, timeout: float) -> WaitTimeoutError:

@@ -195,6 +195,9 @@ class BrokerSource:
     def download(self, blob: Blob, folder: Path) -> None:
         self._store.blobs.extract(blob, folder)
 
+    def download_code(self, revision: Revision, folder: Path) -> None:
+        self._store.code.extract(revision.code.blob, folder)
+
     def _cached(self, blob: Blob) -> Path:
         # The checksum comes from a worker, so it is made fit for a file name.
         name = "".join(filter(str.isalnum, blob.sha256))[:32]

@@ -307,4 +307,5 @@ def _revision_to_load(standing: Standing, messages: list[Message]) -> int | None
     newest = max([standing.revision, *(each.revision or 0 for each in requests if each.action == "update")])
     phase = phase_of(standing)
     again = ("resume" in actions and phase is Phase.FAULTED) or ("retry" in actions and phase.is_over)
-    return newest if again or newest > standing.revision else None
+    # A hunch takes the next configuration's number, which a running searcher may have claimed.
+    return newest if again or "enqueue" in actions or newest > standing.revision else None

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,9 @@ class Foreground:
         layout: Layout,
         scratch: Scratch,
         most_steps: int | None,
+        environ: Mapping[str, str] = os.environ,
     ) -> None:
-        self._revision = LocalRevision(revision, os.environ)
+        self._revision = LocalRevision(revision, environ)
         self._revision.furnish(code)
         self._settings = self._revision.settings
         self._code = code
@@ -108,19 +110,26 @@ class Foreground:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, execution.kill, _INTERRUPTED)
+        self._began = time.time()
+        seen.end = await self._execute(
+            execution, [dataclasses.replace(each, rehearsal=True) for each in each_job]
+        )
+        seen.seconds = time.time() - self._began
+        self._warn(*seen.end.warnings, *outputs.gather(job, self._folders.outputs))
+        seen.files |= {"dir": _sizes(self._folders.files), "outputs": _sizes(self._folders.outputs)}
+
+    async def _execute(self, execution: Execution, each_job: list[Job]) -> AttemptEnd:
+        """With its output on standard error."""
+        loop = asyncio.get_running_loop()
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         loop.add_reader(reader, self._show_output, reader)
-        self._began = time.time()
-        rehearsed = [dataclasses.replace(each, rehearsal=True) for each in each_job]
-        seen.end, _ = await execution.run(rehearsed, [writer, os.dup(writer)])
-        seen.seconds = time.time() - self._began
+        end, _ = await execution.run(each_job, [writer, os.dup(writer)])
         while self._show_output(reader):
             pass
         loop.remove_reader(reader)
         os.close(reader)
-        self._warn(*seen.end.warnings, *outputs.gather(job, self._folders.outputs))
-        seen.files |= {"dir": _sizes(self._folders.files), "outputs": _sizes(self._folders.outputs)}
+        return end
 
     def _show_output(self, reader: int) -> bool:
         with contextlib.suppress(BlockingIOError):

@@ -64,6 +64,7 @@ class Extended:
 
     name: str
     trials: tuple[int, ...]
+    from_start: bool = False
 
 
 @dataclass(frozen=True)
