@@ -25,6 +25,7 @@ _COMMANDS = {
     **dict.fromkeys(("trials", "best", "show", "logs", "export"), "trials"),
     **dict.fromkeys(("explain", "plot"), "explain"),
     **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
+    **dict.fromkeys(("enqueue", "rerun", "extend"), "next_steps"),
     "doctor": "doctor",
     "broker": "broker",
     "worker": "worker",
