@@ -11,9 +11,10 @@ from typing import Any
 
 from hpod.model.errors import HpodWarning
 from hpod.spec.choices import storable
+from hpod.spec.distributions import as_prior
 from hpod.spec.expressions import Expression
 from hpod.spec.limits import MAX_NESTING, MAX_VALUES
-from hpod.spec.places import SettingError
+from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Prior
 from hpod.spec.space import Space
 
@@ -32,6 +33,9 @@ class _Converter:
     def setting(self, value: Any, key: str, depth: int) -> Any:
         self._count(1, key, depth)
         section = key.partition(".")[0].partition("[")[0]
+        if section == "space":
+            with at_key(key):
+                value = as_prior(value)
         value = _simplify(value)
         if isinstance(value, Mapping):
             member = self._given if section in ("config", "initial") else self.setting

@@ -22,12 +22,13 @@ from hpod.spec.limits import MAX_INTEGER
 from hpod.spec.values import brief, identity, is_number, refuse_lookalikes, write_value
 
 _LARGEST = 1e300  # leaves room for the width of a range, and for a normal's tails
-_TAIL = 1e-15
+TAIL = 1e-15
 
 
 class Prior(abc.ABC):
     text: str  # canonical: `parse_prior` reads it back, and equal priors have the same
     size: int | None = None  # how many values it has; None: a continuum
+    has_tails = False  # the ends of the unit interval lie far from its usual values
 
     @abc.abstractmethod
     def from_unit(self, unit: float) -> Any:
@@ -188,6 +189,8 @@ def _check_range(kind: str, low: float, high: float, discrete: bool, step: float
 
 
 class Normal(Prior):
+    has_tails = True
+
     def __init__(self, mean: float, sd: float) -> None:
         _require_numbers("normal", mean, sd)
         if sd <= 0:
@@ -198,7 +201,7 @@ class Normal(Prior):
         self.text = f"normal({_short(self.mean)}, {_short(self.sd)})"
 
     def from_unit(self, unit: float) -> Any:
-        return self._law.inv_cdf(min(max(float(unit), _TAIL), 1 - _TAIL))
+        return self._law.inv_cdf(min(max(float(unit), TAIL), 1 - TAIL))
 
     def to_unit(self, value: Any) -> float:
         return self._law.cdf(value)
@@ -294,6 +297,12 @@ def _choices(values: Any, weights: Any = None) -> Choices:
     return Choices(values, weights)
 
 
+def _scipy(name: Any, arguments: Any) -> Prior:
+    from hpod.spec.distributions import Scipy
+
+    return Scipy(name, arguments)
+
+
 # By name: the constructor, the required arguments, the optional ones, and an example.
 _FORMS: dict[str, tuple[Callable[..., Prior], tuple[str, ...], tuple[str, ...], str]] = {
     "uniform": (Uniform, ("low", "high"), ("discrete", "step"), "uniform(1, 8, discrete=True)"),
@@ -306,6 +315,7 @@ _FORMS: dict[str, tuple[Callable[..., Prior], tuple[str, ...], tuple[str, ...], 
     "normal": (Normal, ("mean", "sd"), (), "normal(0, 1)"),
     "choices": (_choices, ("values",), ("weights",), "choices([a, b], weights=[3, 1])"),
     "grid": (Grid, ("values",), (), "grid([1, 2, 4])"),
+    "scipy": (_scipy, ("name", "arguments"), (), "scipy(beta, {a: 2, b: 5})"),
 }
 _ELSEWHERE = {  # what other tuners call them
     **dict.fromkeys(("randint", "int", "int_uniform", "range"), "uniform(a, b, discrete=True)"),
@@ -320,7 +330,7 @@ _ELSEWHERE = {  # what other tuners call them
     "grid_search": "grid([a, b])",
 }
 #: What a prior may be called, here or elsewhere.
-PRIOR_NAMES = frozenset({*_FORMS, *_ELSEWHERE, "choice", "log_uniform"} - {"int", "log"})
+PRIOR_NAMES = frozenset({*_FORMS, *_ELSEWHERE, "choice", "log_uniform"} - {"int", "log", "scipy"})
 
 
 def parse_prior(written: Any) -> Prior:
