@@ -15,7 +15,7 @@ from hpod.runtime.checkpoint.allowance import Allowances
 from hpod.runtime.checkpoint.folder_saver import FolderSaver
 from hpod.runtime.checkpoint.save_history import SaveHistory
 from hpod.runtime.checkpoint.save_order import Timeline
-from hpod.runtime.checkpoint.state import State
+from hpod.runtime.checkpoint.state import State, explaining_failure
 from hpod.runtime.checkpoint.tracked_saver import TrackedSaver
 from hpod.runtime.checkpoint.watched_folder import CheckpointFolder
 from hpod.runtime.job import Folders, Job
@@ -47,6 +47,8 @@ class Saver:
         self._state = state
         self._warn = warn
         self.folder: CheckpointFolder | None = None
+        #: For a model that can be had later: the scoring step's progress, and what writes that step's model.
+        self.deferred: tuple[Progress, Callable[[Path], None]] | None = None
         self._timeline = Timeline(printed=bool(job.patterns))
         self._allowances = Allowances()
         self._folder_saver: FolderSaver | None = None
@@ -119,6 +121,7 @@ class Saver:
 
     def finish(self, progress: Progress, by_itself: bool) -> None:
         """The training code has ended."""
+        self.write_deferred()
         if self._state.has_objects:
             self._tracked.finish(progress)
             if self._tracked.has_lost_best:
@@ -131,6 +134,21 @@ class Saver:
             self._offer_folder(now=False, is_settled=True)
             if by_itself and folder.history.is_in_doubt():
                 self._warn(_ORDER_IN_DOUBT)
+
+    def write_deferred(self) -> None:
+        """The trial makes no further step. Code that saves for itself has that kept instead."""
+        deferred = self.deferred
+        self.deferred = None
+        if deferred is None or self._state.has_objects or self.folder or not self._job.keeps_best:
+            return
+        progress, write = deferred
+
+        def fill(target: Path) -> None:
+            self._state.save(target)
+            with explaining_failure(target):
+                write(target)
+
+        self._deliver(fill, progress, best=True, now=False)
 
     def _offer_folder(self, now: bool, is_settled: bool, is_urgent: bool = True) -> bool:
         """True if a checkpoint to resume from was sent."""
