@@ -17,7 +17,7 @@ from typing import Any
 
 from hpod.client.snapshot.import_paths import is_installed
 from hpod.model.errors import InputError
-from hpod.model.pickles import PICKLED
+from hpod.model.pickles import ATTACHED, PICKLED
 from hpod.model.plugins import Scheduler, Searcher
 from hpod.model.registry import Registry
 from hpod.runtime import script
@@ -56,19 +56,23 @@ class Pickles:
         self.warnings: tuple[str, ...] = ()
         self._function: tuple[str, Any] | None = None
         self._script_files: dict[str, bytes] = {}
+        self._attached: dict[str, Path] = {}
 
     @property
     def size(self) -> int:
-        return sum(map(len, self._pickles.values()))
+        attached = sum(each.stat().st_size for each in self._attached.values())
+        return attached + sum(map(len, self._pickles.values()))
 
     def texts(self) -> list[str]:
         """The words and paths that the pickles hold, if they are small enough to be code."""
         small = (content for content in self._pickles.values() if len(content) < _LARGEST_READ_BYTES)
         return [each.decode() for content in small for each in re.findall(rb"[ -~]{2,}", content)]
 
-    def files(self) -> dict[str, bytes]:
+    def files(self) -> dict[str, bytes | Path]:
+        if not self._pickles:
+            return {}
         pickles = {_file_name(name): content for name, content in self._pickles.items()}
-        return {f"{PICKLED}.py": _LOADER.encode(), **pickles, **self._script_files} if pickles else {}
+        return {f"{PICKLED}.py": _LOADER.encode(), **pickles, **self._script_files, **self._attached}
 
     def capture_script(self, files: Mapping[str, Path], settings: str) -> None:
         """Pickle the function anew, with the script that passed it. `files` are the snapshot's.
@@ -102,6 +106,8 @@ class Pickles:
         if callable(keys.get("run")):
             replaced["run"] = self._add("run", keys["run"])
             self._function = (replaced["run"].partition(":")[2], keys["run"])
+            if isinstance(attached := getattr(keys["run"], "_hpod_attached", None), Path):
+                self._attached = {ATTACHED: attached}
         for key in ("searcher", "scheduler"):
             if key in keys:
                 replaced[key] = self._plugin(key, keys[key])

@@ -20,6 +20,7 @@ from hpod.spec.settings import Settings
 from hpod.store.store import Store
 
 T = TypeVar("T")
+_INTEGRATIONS = "hpod.integrations."
 
 
 class Plugins:
@@ -68,11 +69,13 @@ class Plugins:
 def own_searcher(settings: Settings) -> bool:
     """Whether it may come from the snapshot. An Optuna sampler is named in an option."""
     plugin = settings.searcher
-    return not catalogue.searchers.is_built_in(plugin.name) or ":" in str(list(plugin.options.values()))
+    is_hpods = catalogue.searchers.is_built_in(plugin.name) or plugin.name.startswith(_INTEGRATIONS)
+    return not is_hpods or ":" in str(list(plugin.options.values()))
 
 
 def own_scheduler(settings: Settings) -> bool:
-    return not catalogue.schedulers.is_built_in(settings.scheduler.name)
+    name = settings.scheduler.name
+    return not (catalogue.schedulers.is_built_in(name) or name.startswith(_INTEGRATIONS))
 
 
 def _made(make: Callable[[Settings], T], settings: Settings, code: Code) -> T:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from hpod.model.pickles import ATTACHED
 from hpod.runtime.job import Job
 
 #: The file in a snapshot's `.git` that says where, from the working directory, an attempt's belongs.
@@ -108,7 +109,7 @@ def _copy(source: str, target: str) -> None:
             elif entry.is_dir():
                 os.mkdir(path)
                 _copy(entry.path, path)
-            else:
+            elif entry.name != ATTACHED:
                 shutil.copyfile(entry.path, path)
                 status = entry.stat()
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

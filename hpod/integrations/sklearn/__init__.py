@@ -1,0 +1,5 @@
+"""`HpodSearchCV`, which takes the place of scikit-learn's `RandomizedSearchCV`."""
+
+from hpod.integrations.sklearn.search_cv import HpodSearchCV
+
+__all__ = ["HpodSearchCV"]
