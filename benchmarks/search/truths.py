@@ -16,10 +16,10 @@ _NOISE = 0.01
 _LOW, _DECADES = -5, 3
 
 
-def cached(path, compute):
+def cached(path, compute, *arguments):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(compute()))
+        path.write_bytes(pickle.dumps(compute(*arguments)))
     return pickle.loads(path.read_bytes())
 
 
@@ -126,6 +126,10 @@ def slow_starts(seed):
     """As `two_of_ten`, but a third parameter decides much of the early steps."""
     problem = two_of_ten(seed)
     return dataclasses.replace(problem, slowed_by=min(set(range(10)) - set(problem.truth)))
+
+
+def large():
+    return slow_starts(0).search(10_000, searcher="random")
 
 
 def on_table(task, seed, trials):

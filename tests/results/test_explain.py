@@ -222,3 +222,16 @@ def test_a_baseline_that_leads_or_diverged_is_named():
     )
     results = search(lambda c: off(c) if c["lr"] < 1 else math.nan, {"lr": LR}, baseline={"lr": 1})
     assert "The baseline, trial 0, has no score" in str(results.explain())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_search_that_crowds_on_a_bound_has_it_flagged(seed):
+    assert sides(search(lambda c: -c["x"], {"x": "uniform(2, 3)"}, 20, seed=seed).explain()) == [
+        ("x", "upper")
+    ]
+
+
+def test_a_parameter_that_decides_among_the_best_is_not_idle():
+    found = search(lambda c: off(c, 1) + (c["x"] - 0.3) ** 2, {"lr": LR, "x": UNIT, "y": UNIT}, 40).explain()
+    assert found.importance["x"] < 0.01
+    assert found.idle == ["y"]

@@ -50,6 +50,7 @@ def test_the_file_changes_what_was_learnt_and_keeps_the_rest(tmp_path):
         "lr": LR,
         "model.idle": [(1, 2), (3, 4)],
         "kind": ["a: b", "# c", "no"],
+        "head": 'choices(["x, y: z", "(# \\"w"], weights=[2, 1])',
         "beta": {"prior": UNIT, "when": 'kind == "no"'},
     }
     keys = {
@@ -62,7 +63,9 @@ def test_the_file_changes_what_was_learnt_and_keeps_the_rest(tmp_path):
         "time_budget": "2h",
         "resources": {"cpus": 2},
     }
-    results = search(lambda c: off(c, 1) + 5 * (c["kind"] != "no"), space, 40, **keys)
+    results = search(
+        lambda c: off(c, 1) + 5 * (c["kind"] != "no") + 5 * ("#" in c["head"]), space, 40, **keys
+    )
     path = tmp_path / "next.yaml"
     path.write_text(file_text(results.explain().next, results._overview))
     following = load_file(path)

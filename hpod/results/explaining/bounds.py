@@ -17,7 +17,7 @@ _DRAWS = 400
 _LEADERS = 5
 _EDGE = 0.11  # of a range
 _NEAR = 0.2
-_SURE = 0.8
+_SURE = 0.6  # that the lowest loss lies within the edge
 _LEAST_SHARE = 0.02  # of the importance
 _LEAST_FALL = 3.0  # standard errors, from the middle of the range to its edge
 

@@ -22,6 +22,7 @@ _FEWEST_PAIRS = 6
 _MOST_COMPARED = 400
 _MOST_READ = 40  # histories
 _MOST_REPORTS = 10_000
+_LAST_STEPS = 0.15  # of a trial's length
 _FORETELLS = 0.85  # of the pairs
 _MISLEADS = 0.7
 
@@ -80,26 +81,31 @@ def _curves(
     for trial in list(trials)[:_MOST_READ]:
         if (reports := reports + trial.progress.reports) > _MOST_REPORTS:
             break
-        progress = Progress()
-        curve = curves[trial.number] = {}
-        for report in source.reports(trial):
-            progress.add(report.step, report.metrics, settings.scoring)
-            if report.step.bit_count() == 1:
-                objective = settings.objectives[0]
-                curve[report.step] = objective.loss(progress.scores.get(objective.name))
+        history = _history(trial, settings, source)
+        curves[trial.number] = {step: loss for step, loss in history.items() if step.bit_count() == 1}
     return curves
 
 
+def _history(trial: Trial, settings: Settings, source: Source) -> dict[int, float]:
+    """By step, the loss that it would have had if it had ended there."""
+    objective = settings.objectives[0]
+    progress = Progress()
+    losses = {}
+    for report in source.reports(trial):
+        progress.add(report.step, report.metrics, settings.scoring)
+        losses[report.step] = objective.loss(progress.scores.get(objective.name))
+    return losses
+
+
 def was_still_learning(winner: Trial, settings: Settings, source: Source | None, negligible: float) -> bool:
-    """It scored at the very end of its `max_steps`, and had gained much since about halfway."""
-    step = winner.progress.step
-    if not _is_long(winner) or step != settings.max_steps_of(winner.params) or not negligible:
+    """It ran to its `max_steps`, and gained more than a negligible amount in the last of them."""
+    length = winner.progress.step
+    is_full = _is_long(winner) and length == settings.max_steps_of(winner.params)
+    if source is None or not is_full or not negligible or winner.progress.reports > _MOST_REPORTS:
         return False
-    curve = _curves([winner], settings, source).get(winner.number, {})
-    earlier = max((each for each in curve if each <= 0.75 * step), default=None)
-    if earlier is None or (winner.progress.score_step or 0) < 0.9 * step:
-        return False
-    return curve[earlier] - winner.losses(settings.objectives)[0] > negligible
+    history = _history(winner, settings, source)
+    earlier = [loss for step, loss in history.items() if step <= (1 - _LAST_STEPS) * length]
+    return negligible < min(earlier, default=math.inf) - winner.losses(settings.objectives)[0] < math.inf
 
 
 def early_line(found: dict[str, Any]) -> str:

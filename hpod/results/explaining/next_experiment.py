@@ -10,7 +10,7 @@ from typing import Any
 from hpod.model.names import build_config
 from hpod.model.pickles import PICKLED
 from hpod.results.source import Overview
-from hpod.spec.priors import Prior
+from hpod.spec.priors import Choices, Prior, parse_prior
 from hpod.spec.settings import Settings
 from hpod.spec.space import Parameter, Space
 from hpod.spec.values import identity, write_value
@@ -97,9 +97,22 @@ def _entry(key: str, value: Any, notes: Mapping[tuple[str, str], str]) -> Iterat
         yield f"{key}:"
         for name, each in value.items():
             yield from comment_lines(notes.get((key, name), ""), "  ")
-            is_plain = (
-                key == "space" and isinstance(each, str) and re.fullmatch(r"\w+\([-+\w.,=\[\] ]*\)", each)
+            yield from (
+                _parameter(name, each) if key == "space" else [f"  {yaml_value(name)}: {yaml_value(each)}"]
             )
-            yield f"  {yaml_value(name)}: {each if is_plain else yaml_value(each)}"
     else:
         yield f"{key}: {yaml_value(value)}"
+
+
+def _parameter(name: str, written: str | Mapping[str, str]) -> list[str]:
+    key = f"  {yaml_value(name)}:"
+    if isinstance(written, str):
+        return [f"{key} {_prior(written)}"]
+    return [key, f"    prior: {_prior(written['prior'])}", f"    when: {yaml_value(written['when'])}"]
+
+
+def _prior(text: str) -> str:
+    prior = parse_prior(text)
+    if type(prior) is Choices and not prior.weights:
+        return f"[{', '.join(map(yaml_value, prior.values))}]"
+    return text if text.isprintable() else yaml_value(text)

@@ -14,6 +14,7 @@ from hpod.results.explaining.surface import Surface, fit_surface
 from hpod.spec.space import Space
 
 _IDLE_SHARE = 0.005
+_CLOSE_UP = 20.0
 _SHOWN_SHARE = 0.03
 # Fixing a parameter that matters costs more than searching one that does not, so that takes more evidence.
 _FIT_FOR_IDLE = 0.8
@@ -43,7 +44,12 @@ def findings(space: Space, points: Sequence[Point]) -> Findings:
     effects = Effects(surface)
     shares = effects.shares()
     bounds = list(narrow_bounds(surface, shares))
-    return Findings("", shares, effects.interactions(), bounds, _idle(surface, shares))
+    idle = _idle(surface, shares)
+    # Beside a parameter that ruins most trials, one that decides among the best has a small share too.
+    if idle and (close_up := fit_surface(space, points, _CLOSE_UP)):
+        among_the_best = Effects(close_up).shares()
+        idle = [name for name in idle if among_the_best[name] < _IDLE_SHARE]
+    return Findings("", shares, effects.interactions(), bounds, idle)
 
 
 def _idle(surface: Surface, shares: Mapping[str, float]) -> list[str]:

@@ -15,7 +15,7 @@ from hpod.model.trial import Trial
 from hpod.results.explaining.projection import endings
 
 FEWEST_TRIALS = 10
-_FIRST_GUESSES = 12
+_FIRST_GUESSES = 7  # later ones may owe something to the searcher
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ _MOST_POINTS = 240
 _BEST_POINTS = 60
 _STEPS = 30
 _GUESS_NOISE = 0.2  # the variance of a projected loss that is wholly in doubt
-_FINEST = 0.4  # this and the next are multiples of the worth of tuning
-_CAP = 4.0
+_CAP = 4.0  # times the worth of tuning
 _SURE = 2.5  # standard errors of a correlation
 
 
@@ -43,13 +42,12 @@ class _Process(GaussianProcess):
 class Surface:
     """Its predictions are on a scale of their own, on which the points have a variance of 1."""
 
-    def __init__(self, space: Space, units: Array, points: Sequence[Point], worth: float) -> None:
+    def __init__(self, space: Space, units: Array, points: Sequence[Point], targets: Array) -> None:
         """`points` come best first, and `units` are their parameters as `Encoding` has them."""
         self.space = space
         self.encoding = Encoding(space)
         self.units = units
         self.points = points
-        targets = _targets(np.array([each.loss for each in points]), worth)
         noise = _GUESS_NOISE * np.array([each.doubt for each in points])
         self.process = _Process(self.encoding.owners)
         self.process.fit(self.encoding.features(units), targets, noise, _STEPS)
@@ -65,8 +63,11 @@ class Surface:
         return self.process.predict(self.encoding.features(units))
 
 
-def fit_surface(space: Space, points: Sequence[Point]) -> Surface | None:
-    """None if too few of the points lie in the space, or if they all have one loss."""
+def fit_surface(space: Space, points: Sequence[Point], detail: float = 1.0) -> Surface | None:
+    """None if too few of the points lie in the space, or if they all have one loss.
+
+    A higher `detail` magnifies the differences among the best points.
+    """
     if not space.names:
         return None
     encoding = Encoding(space)
@@ -79,7 +80,8 @@ def fit_surface(space: Space, points: Sequence[Point]) -> Surface | None:
     if len(kept) < FEWEST_TRIALS or len({each.loss for each in kept}) == 1:
         return None
     order = sorted(range(len(kept)), key=lambda row: kept[row].loss)
-    return Surface(space, np.array(units)[order], [kept[row] for row in order], worth_of_tuning(points))
+    targets = _targets(np.array([kept[row].loss for row in order]), worth_of_tuning(points), detail)
+    return Surface(space, np.array(units)[order], [kept[row] for row in order], targets)
 
 
 def _in_order_of_use(points: Sequence[Point]) -> list[Point]:
@@ -89,12 +91,10 @@ def _in_order_of_use(points: Sequence[Point]) -> list[Point]:
     return list({each.number: each for each in (*best, *points[:_BEST_POINTS], *shuffled)}.values())
 
 
-def _targets(losses: Array, worth: float) -> Array:
-    """Logarithms, capped, so that differences among the leaders show and no wild trial dominates."""
-    finite = np.isfinite(losses)
-    behind = losses - losses.min()
+def _targets(losses: Array, worth: float, detail: float) -> Array:
+    """Logarithms, capped, so that no wild trial dominates."""
     worth = worth or 1.0
-    unit = max(float(np.median(behind[finite])), _FINEST * worth)
-    worst = min(_CAP * worth, max(worth, behind[finite].max()))
-    targets = np.log1p(np.minimum(behind, worst) / unit)
+    behind = losses - losses.min()
+    worst = np.clip(behind[np.isfinite(behind)].max(), worth, _CAP * worth)
+    targets = np.log1p(detail * np.minimum(behind, worst) / worth)
     return np.asarray((targets - targets.mean()) / targets.std())

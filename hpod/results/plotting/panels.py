@@ -110,7 +110,10 @@ class Panels:
             steps = [step for step, _ in curve]
             shown = [value if value is not None and scale.holds(value) else None for _, value in curve]
             role = "best" if trial is self._best else role_of(trial)
-            axes.plot(steps, shown, label=role, marker="." if len(curve) == 1 else "", ms=2, **_LINES[role])
+            if role == "baseline" and self._baseline and trial is not self._baseline:
+                role = "completed"  # its other seeds
+            is_dot = len(shown) - shown.count(None) == 1
+            axes.plot(steps, shown, label=role, marker="." * is_dot, ms=2, **_LINES[role])
             if role == "best" and trial.baseline:
                 axes.plot(steps, shown, label="baseline", **_LINES["baseline"])
         scale.apply(axes)

@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 BLUE = "#0072B2"
 RED = "#D55E00"
@@ -81,6 +82,8 @@ def lay_out(panels: Sequence[Panel]) -> PaperFigure:
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(which="both", labelsize=_FONT_POINTS - 1)
             panel(axes)
+            for axis in (axes.xaxis, axes.yaxis):
+                _tick_short_logarithm(axis)
             handles, labels = axes.get_legend_handles_labels()
             legend = dict(zip(labels, handles, strict=True)) | legend
         if shown := sorted(legend, key=[*MARKS, *legend].index):
@@ -96,6 +99,16 @@ def lay_out(panels: Sequence[Panel]) -> PaperFigure:
                 columnspacing=0.9,
             )
     return figure
+
+
+def _tick_short_logarithm(axis: Any) -> None:
+    """Over few decades matplotlib gives one label, or so many that they overlap."""
+    low, high = axis.get_view_interval()
+    if axis.get_scale() == "log" and high < 300 * low:
+        steps = (1, 2, 5) if high < 50 * low and low >= 0.01 else (1, 3)
+        axis.set_major_locator(MaxNLocator(4) if high < 10 * low else LogLocator(subs=steps))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(NullLocator())
 
 
 def label(text: str, width: int = 32) -> str:

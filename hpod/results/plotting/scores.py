@@ -42,6 +42,8 @@ class Scale:
         self.is_log = best > 0 and upper > _WIDE * best
         self._worst = upper * _WILD**2 if self.is_log else upper + _WILD * ((upper - best) or abs(best) or 1)
         self._worst = max([self._worst, *map(objective.loss, needed)])
+        #: The lowest and the highest of the values that it holds.
+        self.ends = [end(held) for end in (min, max)] if (held := list(filter(self.holds, values))) else []
 
     def holds(self, value: float) -> bool:
         return self.objective.loss(value) <= self._worst
@@ -61,7 +63,7 @@ def draw_trials(
     """Each trial that has a place. Those that the scale cannot hold stand along its worse edge."""
     inside = defaultdict(list)
     at_edge = defaultdict(list)
-    for trial in trials:
+    for trial in _one_for_each_mean(trials, best):
         if (place := places.get(trial.number)) is None:
             continue
         score = score_of(trial, scale.objective)
@@ -74,12 +76,22 @@ def draw_trials(
                 (place, float(not scale.objective.maximize))
             )
     scale.apply(axes)
+    axes.update_datalim([(1, each) for each in scale.ends], updatex=False)
     axes.margins(y=0.08)
     for role, points in inside.items():
         scatter(axes, role, points)
     for role, points in at_edge.items():
         scatter(axes, role, points, transform=axes.get_xaxis_transform(), clip_on=False)
         axes.update_datalim(points, updatey=False)
+
+
+def _one_for_each_mean(trials: Sequence[Trial], best: Trial | None) -> list[Trial]:
+    """The seeds of a configuration share their score."""
+    alone = [each for each in trials if not each.spread or each.state is TrialState.FAILED]
+    sharing = (
+        each for each in (*trials, best) if each and each.spread and each.state is not TrialState.FAILED
+    )
+    return [*alone, *{(each.point, each.confirming): each for each in sharing}.values()]
 
 
 def scatter(axes: Any, role: str, points: Sequence[tuple[float, float]], **options: Any) -> None:

@@ -31,7 +31,6 @@ def place_values(axes: Any, values: Mapping[int, Any], prior: Prior | None) -> d
 def _show_range(axes: Any, prior: Uniform, places: Sequence[float]) -> None:
     if prior.log and min(places, default=1) > 0:
         axes.set_xscale("log")
-        axes.tick_params("x", which="minor", labelbottom=prior.high < 10 * prior.low, labelrotation=45)
     elif prior.log:  # such as a baseline without weight decay
         axes.set_xscale("symlog", linthresh=prior.low)
     elif prior.discrete:
