@@ -12,7 +12,8 @@ from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.results.plotting.paper import MARKS, label
 
-_WILD = 8  # times as far from the best as the median is, or on a logarithmic axis the square of that
+_FIRST = 7
+_WILD = 8  # times as far from the best as a poor value is; on a logarithmic axis, the square of that
 _WIDE = 30  # a ratio of scores that calls for a logarithmic axis
 _MOST_VECTORS = 2000
 
@@ -36,9 +37,10 @@ class Scale:
     def __init__(self, objective: Objective, values: Sequence[float], needed: Sequence[float] = ()) -> None:
         """It has room for the `needed` values, and for all others but the wild ones."""
         self.objective = objective
-        losses = sorted(map(objective.loss, values)) or [0.0]
-        best = losses[0]
-        upper = statistics.median_high(losses[len(losses) // 2 :])
+        losses = list(map(objective.loss, values)) or [0.0]
+        best = min(losses)
+        # A long search crowds near the best, so its first values have a say too.
+        upper = max(sorted(losses)[(len(losses) - 1) * 3 // 4], statistics.median_low(losses[:_FIRST]))
         self.is_log = best > 0 and upper > _WIDE * best
         self._worst = upper * _WILD**2 if self.is_log else upper + _WILD * ((upper - best) or abs(best) or 1)
         self._worst = max([self._worst, *map(objective.loss, needed)])
