@@ -42,6 +42,7 @@ _NOTATIONS = {
     ("max_steps", "NAME"): r".",
     ("metrics", "{_}"): r"\{_\}",
     ("metrics", "step"): r"^step$",
+    ("space", "scipy(...)"): r"^scipy\(",
 }
 _KIND_IN_PRIOR = re.compile(rf"\b({'|'.join(KINDS_BY_NAME)})\(")
 #: A first-release worker says that it lacks this variable, and takes no trial.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpod.spec.priors import Choices, Normal, Prior
+from hpod.spec.priors import Choices, Prior
 from hpod.spec.space import Space
 from hpod.spec.values import is_number
 
@@ -47,7 +47,7 @@ class _Axis:
     def snap(self, units: Array) -> Array:
         if self.centres is not None:
             return self.centres[np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, units)]
-        return np.clip(units, _TAIL, 1 - _TAIL) if isinstance(self._prior, Normal) else units
+        return np.clip(units, _TAIL, 1 - _TAIL) if self._prior.has_tails else units
 
 
 class Encoding:
