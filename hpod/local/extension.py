@@ -51,7 +51,9 @@ def follow(
             why = trial.reason or "its code has an end of its own"
             warnings.warn(
                 f"Trial {trial.number} ended at step {trial.step} and not at {settings.max_steps}: {why}. "
-                "If a value in `config` sets its length, raise that too, as in --set config.epochs=100.",
+                "If a value in `config` sets its length, raise that too, as in --set config.epochs=100. "
+                f"If the code spells it out, change it there and run "
+                f"`hpod retry {experiment.name} {trial.number}`.",
                 HpodWarning,
                 stacklevel=2,
             )

@@ -14,13 +14,15 @@ _CONTROL = re.compile(
     r"|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[0-Z^-~])"
 )
 _CUT_CONTROL = re.compile(r"\x1b(?:\[[0-?]{0,40}|\][^\x07\x1b\n]{0,2000}\x1b?|[()])?\Z")
+# Up to the end of a tqdm bar, such as `3/9 [00:01<00:02, 2.1it/s, loss=0.3]`.
+_BAR = re.compile(r".{0,1000}? \[\d\d?:[\d:]{2,5}[<,](?:[^\[\]\n]|\[[^\[\]\n]*\])*\] *")
 
 
 @dataclass(slots=True)
 class Row:
     text: str = ""
     time: float = 0.0  # of its last change
-    is_redrawn: bool = False
+    is_redrawn: bool = False  # the cursor has come back to it
     end: str = "\n"
 
     @property
@@ -93,16 +95,27 @@ class Screen:
         row = self.rows[self.cursor]
         end = self._column + len(text)
         row.is_redrawn |= self._column < len(row.text)
+        if self._column == 0 and row.is_redrawn and _BAR.match(text):  # it may be shorter than another's
+            row.text = ""
         row.text = row.text[: self._column].ljust(self._column) + text + row.text[end:]
         row.time = self._now
         self._column = end
 
     def _new_line(self) -> None:
+        self._part_from_bar()
         self.rows[self.cursor].time = self._now
         self._descend(1)
         was_inserting = self._is_inserting
         self._move_to(0)
         self._is_adrift = was_inserting
+
+    def _part_from_bar(self) -> None:
+        """A line that was printed behind a bar gets a row of its own above it, and the bar goes on."""
+        row = self.rows[self.cursor]
+        if row.is_redrawn and (bar := _BAR.match(row.text)) and bar.end() < self._column <= len(row.text):
+            self.rows.insert(self.cursor, Row(row.text[bar.end() : self._column]))
+            row.text = bar[0]
+            self._is_inserting = True
 
     def _descend(self, rows: int) -> None:
         self._is_climbing = False
@@ -125,6 +138,7 @@ class Screen:
         command = control["command"] or control[0]
         number = int(control["numbers"]) if (control["numbers"] or "").isdigit() else 0
         distance = min(max(1, number), HEIGHT)
+        self.rows[self.cursor].is_redrawn |= command == "\r" and self._column == 0
         if command in ("\r", "E", "F"):
             self._move_to(0)
         if command in ("A", "F"):

@@ -61,6 +61,16 @@ def test_nested_bars_leave_one_line_and_every_print_whole(bars_to):
     assert re.fullmatch(r"epochs: 100%\|█+\| 3/3 \[[^\]]*\]", bar)
 
 
+def test_a_print_behind_a_bar_on_its_own_stream_gets_its_own_line():
+    terminal = Terminal()
+    for number in tqdm(range(3), file=terminal.out, mininterval=0, postfix={"sizes": [1, 2]}):
+        print(f"[info] batch {number}\nnext", file=terminal.out)
+        terminal.wait()
+    *lines, bar = terminal.lines()
+    assert lines == [line for number in range(3) for line in (f"[info] batch {number}", "next")]
+    assert bar.startswith("100%") and bar.endswith("sizes=[1, 2]]")
+
+
 def test_a_bar_is_shown_apart_while_it_runs_and_prints_do_not_wait_for_it():
     terminal = Terminal()
     with tqdm(total=10, file=terminal.err, mininterval=0) as bar:
@@ -100,6 +110,7 @@ def test_a_slow_display_of_several_lines_is_kept_once():
     [
         ("windows\r\nlines\r\n", "windows\nlines\n"),
         ("10%\r20%\r", "20%\n"),
+        ("took [00:12, 3 left] in all\r\n", "took [00:12, 3 left] in all\n"),
         ("a long state\rshort\x1b[K\n", "short\n"),
         ("1/9\b\b\b2/9\n", "2/9\n"),
         ("\x1b[1;31mrëd\x1b[0m \x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\\n", "rëd link\n"),
