@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import click
 
-from hpod.cli.options import echo, echo_json, json_option, set_option
+from hpod.cli.options import DURATION, echo, echo_json, json_option, set_option
 from hpod.model.errors import InputError
 
 _EXPERIMENT = """\
@@ -38,15 +39,68 @@ def train(config, trial):
         slope, offset = state["weights"]
         trial.report(loss=sum((slope * x + offset - y) ** 2 for x, y in POINTS) / len(POINTS))
 '''
+_SCRIPT_ARGUMENTS = "script_arguments"
+_WATCH_S = 60.0
+_AFTER_DASHES = "Give the script's own arguments after two dashes: hpod init --from train.py -- ARGUMENT..."
 
 
-@click.command()
+class _Init(click.Command):
+    """With --from, what follows two dashes is the script's."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        if not any(each.partition("=")[0] == "--from" for each in args[:end]):
+            return super().parse_args(ctx, args)
+        ctx.meta[_SCRIPT_ARGUMENTS] = args[end + 1 :]
+        try:
+            return super().parse_args(ctx, args[:end])
+        except click.UsageError as error:
+            if isinstance(error, (click.BadParameter, click.BadOptionUsage)):
+                raise
+            raise click.UsageError(f"{error.message} {_AFTER_DASHES}", ctx) from None
+
+
+@click.command(cls=_Init)
 @click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
-def init(folder: Path) -> None:
-    """Write an experiment file and a small script that it can run."""
+@click.option(
+    "--from",
+    "existing",
+    metavar="SCRIPT",
+    type=click.Path(path_type=Path),
+    help="Run this script briefly, and write the file for it. Its own arguments go last, after --.",
+)
+@click.option(
+    "--time", "limit_s", type=DURATION, help="How long that script may run at a time. [default: 60s]"
+)
+@click.pass_context
+def init(context: click.Context, folder: Path, existing: Path | None, limit_s: float | None) -> None:
+    """Write an experiment file, for a small new script or for yours."""
     file = folder / "experiment.yaml"
-    if file.exists():
-        raise InputError(f"{file} exists, and is left as it is. Name another folder: hpod init DIR")
+    if os.path.lexists(file):
+        again = "hpod init DIR" + (f" --from {existing}" if existing else "")
+        raise InputError(f"{file} exists, and is left as it is. Name another folder: {again}")
+    if existing is None:
+        if limit_s is not None:
+            raise click.UsageError("--time goes with --from.")
+        return _write_example(file)
+    if "=" in folder.name and not folder.exists():
+        raise click.UsageError(f"{folder} is no folder. {_AFTER_DASHES}")
+    _write_for(file, existing, context.meta[_SCRIPT_ARGUMENTS], _WATCH_S if limit_s is None else limit_s)
+
+
+def _write_for(file: Path, script: Path, arguments: list[str], limit_s: float) -> None:
+    from hpod.local.from_script.propose import summary, write_experiment
+    from hpod.local.wording import printable
+
+    draft = write_experiment(file, script, arguments, limit_s, echo)
+    echo(f"Wrote {file}:", *summary(draft))
+    for doubt in draft.doubts:
+        click.echo(f"warning: {printable(doubt)}", err=True)
+    echo(f"Read it, then: hpod try {file}")
+
+
+def _write_example(file: Path) -> None:
+    folder = file.parent
     names = ("train.py", *(f"train_example{number or ''}.py" for number in range(1000)))
     script = next(folder / each for each in names if not (folder / each).exists())
     folder.mkdir(parents=True, exist_ok=True)

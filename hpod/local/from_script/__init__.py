@@ -1,0 +1,1 @@
+"""`hpod init --from`: the experiment file for a script that exists."""
