@@ -5,9 +5,9 @@ import math
 import torch
 from sklearn.datasets import load_digits
 
-EPOCHS = 20
 WARM_UP = 0.2
-BATCH = 100
+BATCHES = 10  # in an epoch
+HELD_OUT = 1000  # the first image that is kept for validation
 
 
 def train(config, trial):
@@ -15,7 +15,9 @@ def train(config, trial):
     images, labels = map(torch.tensor, load_digits(return_X_y=True))
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     images, labels = (images[order] / 16).float(), labels[order]
-    seen, unseen = slice(1000), slice(1000, None)
+    seen, unseen = slice(config["images"]), slice(HELD_OUT, None)
+    wrong = round(config["wrong_labels"] * config["images"])
+    labels[:wrong] = torch.randint(10, (wrong,), generator=torch.Generator().manual_seed(0))
     width = config["width"]
     model = torch.nn.Sequential(
         torch.nn.Linear(64, width),
@@ -24,12 +26,12 @@ def train(config, trial):
         torch.nn.Linear(width, 10),
     )
     optimizer = torch.optim.SGD(model.parameters(), 1, config["momentum"], weight_decay=config["decay"])
-    batches = 1000 // BATCH
-    for epoch in range(EPOCHS):
+    epochs = config["epochs"]
+    for epoch in range(epochs):
         model.train()
-        for index, rows in enumerate(torch.randperm(1000).split(BATCH), 1):
-            optimizer.param_groups[0]["lr"] = config["lr"] * _schedule((epoch + index / batches) / EPOCHS)
-            noisy = images[seen][rows] + config["noise"] * torch.randn(BATCH, 64)
+        for index, rows in enumerate(torch.randperm(config["images"]).chunk(BATCHES), 1):
+            optimizer.param_groups[0]["lr"] = config["lr"] * _schedule((epoch + index / BATCHES) / epochs)
+            noisy = images[seen][rows] + config["noise"] * torch.randn(len(rows), 64)
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(noisy), labels[seen][rows]).backward()
             optimizer.step()

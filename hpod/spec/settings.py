@@ -121,7 +121,12 @@ class Settings:
     )
     warm_start: tuple[str, ...] = setting(
         (),
-        verbatim(Text | list[Text], "an experiment's name, or a list of them", as_tuple, forms.list_if_any),
+        verbatim(
+            Text | list[Text],
+            "an experiment, an export, a CSV file or an Optuna storage, or a list of them",
+            as_tuple,
+            forms.list_if_any,
+        ),
     )
     param_constraints: tuple[Expression, ...] = joint_setting(
         (), constraints=Form(Word | list[Word], "a list of expressions")
