@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from hpod.client.client import Client
+from hpod.client.experiment import Experiment
 from hpod.store import admin
+
+
+def client_of(experiment: Experiment) -> Client:
+    """On the experiment's own connection."""
+    return Client(experiment._store, experiment._tend)
 
 
 def keep_broker(client: Client) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
@@ -46,7 +47,9 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
         return Route(f"/api/{path}", lambda request: _json(answer(request)))
 
     def experiment(request: Request) -> Data:
-        return views.experiment(_text(request, "name"), request.query_params.get("mark", ""))
+        asked = request.query_params.get("metrics", "").split(",")
+        metrics = {_whole(each, "metrics") for each in asked if each}
+        return views.experiment(_text(request, "name"), request.query_params.get("mark", ""), metrics)
 
     def curves(request: Request) -> Data:
         numbers = [_whole(each, "trials") for each in _text(request, "trials").split(",")[:_MOST_LINES]]
@@ -57,12 +60,18 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
         cursor = OutputCursor(attempt, offset, bool(fresh))
         return views.log(_text(request, "name"), _number(request, "trial"), cursor)
 
-    def download(request: Request) -> Response:
+    def unpack(request: Request) -> tuple[str, Path]:
+        """An archive's name and its folder. A worker says where an archive lies, and could name any file."""
         trial = views.find(_text(request, "name")).trial(_number(request, "trial"))
         part = "files" if _text(request, "part") == "files" else "checkpoint"
-        # Unpacked and checked first: a worker says where an archive lies, and could name any file.
-        folder = trial.files() if part == "files" else checkpoint_of(trial, None)
-        name = f"trial-{trial.number}-{part}"
+        try:
+            folder = trial.files() if part == "files" else checkpoint_of(trial, None)
+        except OSError as error:
+            raise HpodError(f"The dashboard could not unpack the {part} on its machine: {error}") from None
+        return f"trial-{trial.number}-{part}", folder
+
+    def download(request: Request) -> Response:
+        name, folder = unpack(request)
         return StreamingResponse(
             archive.stream((f"{name}/{inside}", path) for inside, path in archive.files_under(folder)),
             media_type="application/x-tar",
@@ -96,6 +105,8 @@ def make_app(views: Views, token: str, names: Collection[str]) -> Starlette:
         data("trial", lambda request: views.trial(_text(request, "name"), _number(request, "trial"))),
         data("log", log),
         data("fleet", lambda request: views.fleet(request.query_params.get("name"))),
+        # A browser tells a page nothing of a download that fails, so the page asks for this first.
+        data("unpack", lambda request: {"name": unpack(request)[0]}),
         Route("/api/download", download),
         Route("/api/control", control, methods=["POST"]),
     ]

@@ -42,7 +42,9 @@ class Ledger:
         if cursor == self._cursor:
             return
         self.overview = self.source.overview()
+        self.rows.parameters(self.overview.settings.space)  # first, so that columns are in the space's order
         for trial in changed:
+            self.rows.note(trial)
             self.trials[trial.number] = trial
             self._seen_at[trial.number] = cursor
         self._cursor = cursor

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import importlib.util
 import json
 import math
 import re
@@ -12,6 +13,8 @@ import warnings
 from pathlib import Path
 
 from hpod.client.client import Client
+from hpod.client.dashboard_access import client_of
+from hpod.client.experiment import Experiment
 from hpod.client.reading import OutputCursor
 from hpod.dashboard.assets import STATIC, plotly_script
 from hpod.dashboard.views import Data, Views
@@ -23,6 +26,7 @@ _BEST = 50
 _FAILED = 25
 _OTHERS = 125
 _LOG_BYTES = 8 << 10
+_MOST_METRIC_VALUES = 200_000
 
 
 def write_report(client: Client, name: str, folder: Path) -> None:
@@ -40,9 +44,8 @@ def write_report(client: Client, name: str, folder: Path) -> None:
     start = modules.pop("hpod/main.js")
     imports = json.dumps({"imports": modules})
     digest = base64.b64encode(hashlib.sha256(imports.encode()).digest()).decode()
-    policy = (
-        f"default-src 'none'; script-src data: 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:"
-    )
+    policy = f"default-src 'none'; script-src data: 'sha256-{digest}'; style-src 'unsafe-inline'; "
+    policy += "img-src data: blob:"
     # With `<` escaped, no text of a user's can close the element.
     data = json.dumps(_gather(Views(client), name), separators=(",", ":")).replace("<", "\\u003c")
     head = f"""<meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -57,12 +60,23 @@ def write_report(client: Client, name: str, folder: Path) -> None:
         draft.write_text(whole, encoding="utf-8")
 
 
+def add_to_run(experiment: Experiment, folder: Path) -> None:
+    """For the copy that `hpod run` keeps. Nobody has asked for it, so it needs no extra and ends no run."""
+    if importlib.util.find_spec("plotly") is None:
+        return
+    try:
+        write_report(client_of(experiment), experiment.name, folder)
+    except (HpodError, OSError) as error:
+        warnings.warn(f"{folder / NAME} was not written: {error}", HpodWarning, stacklevel=2)
+
+
 def _data_url(script: bytes) -> str:
     return f"data:text/javascript;charset=utf-8;base64,{base64.b64encode(script).decode()}"
 
 
 def _gather(views: Views, name: str) -> Data:
-    experiment = views.experiment(name)
+    trial_count = sum(views.find(name).status(queues=False).trials.values())
+    experiment = views.experiment(name, metrics=range(_MOST_METRIC_VALUES // max(1, trial_count)))
     numbers = _detailed(experiment["rows"], experiment["front"])
     trials = {number: views.trial(name, number) for number in numbers}
     logs = {number: views.log(name, number, OutputCursor(), _LOG_BYTES) for number in numbers}

@@ -11,7 +11,7 @@ import json
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from hpod.client.client import Client
@@ -22,7 +22,7 @@ from hpod.client.status import Status
 from hpod.dashboard import accounts
 from hpod.dashboard.importance import importances
 from hpod.dashboard.ledger import Ledger
-from hpod.dashboard.reasons import reasons
+from hpod.dashboard.reasons import in_hindsight, reasons
 from hpod.dashboard.rows import cell
 from hpod.model.errors import HpodError
 from hpod.model.kinds import as_json
@@ -87,23 +87,22 @@ class Views:
         self._listed = listed
         return {"experiments": [summary for _, _, summary in listed.values()]}
 
-    def experiment(self, name: str, mark: str = "") -> Data:
-        """With only the rows that changed after `mark`, unless `whole`."""
+    def experiment(self, name: str, mark: str = "", metrics: Collection[int] = ()) -> Data:
+        """With only the rows that changed after `mark`, unless `whole`. They carry the `metrics` too."""
         with self._fresh(self.find(name)) as ledger:
             changed = ledger.since(mark)
             settings = ledger.overview.settings
-            ledger.rows.parameters(settings.space)  # so that the columns are in the space's order
-            rows = [
-                ledger.rows.row(each) for each in (ledger.trials.values() if changed is None else changed)
-            ]
+            carried = ledger.rows.carried(metrics)
+            trials = ledger.trials.values() if changed is None else changed
             return {
                 **self._heading(ledger, ledger.experiment.status(queues=False)),
                 **ledger.derived("analysis", lambda: _analysis(ledger)),
                 "mark": ledger.mark,
                 "whole": changed is None,
-                "rows": rows,
+                "rows": [ledger.rows.row(each, carried) for each in trials],
                 "parameters": ledger.rows.parameters(settings.space),
                 "metrics": ledger.rows.metrics,
+                "carried": list(carried),
             }
 
     def _heading(self, ledger: Ledger, status: Status) -> Data:
@@ -122,15 +121,19 @@ class Views:
             result = TrialResult(record, ledger.overview, ledger.source)
             weights = record.best.blob if record.best else record.outputs
             metrics = list(dict.fromkeys([*(each.name for each in objectives), *record.progress.low]))
+            facts = strict(result.to_dict())
+            for attempt in facts["attempts"]:
+                attempt["reason"] = in_hindsight(attempt["reason"])
             return {
                 **self._heading(ledger, status),
-                "trial": strict(result.to_dict()),
+                "trial": facts,
                 "config": _config_text(result),
                 "last": [(each, _short(value)) for each, value in record.progress.last.items()],
                 "ended": record.state.ended,
                 "reasons": reasons(record, status),
                 "rungs": sorted(record.rungs),
                 "curves": [{"metric": m, **ledger.curves.line(record, m)} for m in metrics[:_MOST_CURVES]],
+                "curves_left_out": len(metrics[_MOST_CURVES:]),
                 "checkpoint_bytes": weights and weights.size,
                 "files_bytes": record.files and record.files.size,
                 "now": time.time(),
@@ -180,8 +183,10 @@ class Views:
 
 
 def _summary(experiment: Experiment, status: Status) -> Data:
-    settings = source_of(experiment).settings(status.revision)
-    share, seconds_left = accounts.progress(status, settings)
+    source = source_of(experiment)
+    settings = source.settings(status.revision)
+    recent = accounts.recent_trials(source, status)
+    said = f"{status.reason} {status.waiting or ''}"
     plain = ("name", "state", "reason", "detail", "waiting", "trials", "budget", "seconds", "created", "pool")
     return {key: getattr(status, key) for key in plain} | {
         "id": experiment.id,
@@ -189,12 +194,12 @@ def _summary(experiment: Experiment, status: Status) -> Data:
         "ended_trials": status.ended_trials,
         "retryable": status.trials["failed"]
         + status.trials["cancelled"] * (status.state is ExperimentState.FAILED),
-        "share": share,
-        "seconds_left": seconds_left,
+        "share": accounts.share_used(status, settings),
+        "seconds_left": accounts.seconds_left(status, settings, recent, time.time()),
         "best": status.best and vars(status.best),
         "objectives": [vars(each) for each in settings.objectives],
         "workers": len(status.workers),
-        "warnings": status.warnings,
+        "warnings": [each for each in status.warnings if each not in said],
     }
 
 
@@ -223,7 +228,7 @@ def _attempts(ledger: Ledger) -> list[Data]:
     return [
         {"experiment": ledger.experiment.name, "trial": trial.number, "attempt": index + 1}
         | {key: getattr(each, key) for key in ("worker", "host", "devices", "started", "ended", "outcome")}
-        | {"reason": each.reason[:200], "from_step": each.from_step}
+        | {"reason": in_hindsight(each.reason)[:200], "from_step": each.from_step}
         for trial, index, each in newest
     ]
 

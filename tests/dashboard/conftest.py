@@ -1,11 +1,25 @@
+import contextlib
 import json
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
-from tests.dashboard.site import MARKUP, Site, Tab
+from tests.dashboard.site import LONG_CHOICES, LONG_NAMES, MARKUP, Site, Tab
 from tests.harness import Sandbox
+
+# Neither may reach beyond this machine. Firefox is the stock one, driven over WebDriver BiDi.
+_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+]
+_FIREFOX = {"network.dns.disabled": True, "network.trr.mode": 5, "network.proxy.type": 0}
+BROWSERS = {
+    "chromium": (["chromium", "chromium-browser"], {"args": _CHROMIUM}),
+    "firefox": (["firefox-esr", "firefox"], {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX}),
+}
 
 TRAINING = """
     import math
@@ -27,6 +41,17 @@ TRAINING = """
             raise RuntimeError(text)
         size = config[text]
         return {text: size + (config["constructor"] != text), "speed": size, "odd": math.nan}
+
+    def lucky(config, trial):
+        # The search's own 16 runs are flattered, and the deepest networks diverge.
+        noise = trial.number % 2 / 50 - 0.4 * (trial.number < 16)
+        loss = math.nan if config["depth"] == 5 else 0.5 + config["depth"] / 7 + noise
+        for step in trial.steps():
+            trial.report(loss=loss + 1 / step, **{f"m{each}": each * 100 for each in range(60)})
+
+    def pair(config, trial):
+        noise = trial.number % 2 * config["x"] * 3
+        return {"loss": config["x"] + noise, "size": 2 - config["x"] + noise / 2}
 """
 
 
@@ -60,27 +85,63 @@ def ended(tmp_path_factory, shared_broker):
         box.close()
 
 
+@pytest.fixture(scope="session")
+def seeded(ended):
+    """Two more: `name` confirms its leaders, and `paired` repeats each trade of two objectives."""
+    box = ended.box
+    common = {"searcher": "random", "scheduler": "none", "seed": 1, "isolation": "reuse"}
+    lucky = {"name": f"lucky-{box.id}", "run": "train.py:lucky", "minimize": "loss", "trials": 16}
+    lucky |= {"max_steps": 3, "confirm": {"top": 2, "seeds": 2}}
+    lucky["space"] = dict.fromkeys(LONG_NAMES, "loguniform(1e-6, 1e-2)")
+    lucky["space"] |= {"depth": "uniform(1, 5, discrete=True)", "checkpoint": LONG_CHOICES}
+    paired = {"name": f"paired-{box.id}", "run": "train.py:pair", "minimize": ["loss", "size"]}
+    paired |= {"trials": 4, "repeats": 2, "space": {"x": "uniform(0, 1)"}}
+    for settings in (lucky, paired):
+        box.hpod("run", box.write("experiment.json", json.dumps(settings | common)), "--cpu", "--workers", 2)
+    return SimpleNamespace(
+        box=box,
+        site=ended.site,
+        name=lucky["name"],
+        trials=box.json("trials", lucky["name"]),
+        best=box.json("best", lucky["name"]),
+        paired=paired["name"],
+        pairs=box.json("trials", paired["name"]),
+    )
+
+
 # Not for the session: while Playwright is open, no other test could run an event loop in this thread.
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("there is no chromium on PATH; on Debian .ci/browser installs it")
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    programs, options = BROWSERS[request.param]
+    if (program := next(filter(None, map(shutil.which, programs)), None)) is None:
+        pytest.skip(f"there is no {request.param} on PATH; on Debian .ci/browser installs it")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    expect.set_options(timeout=20_000)
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *offline]) as launched,
+        playwright[request.param].launch(executable_path=program, **options) as launched,
     ):
         yield launched
 
 
-@pytest.fixture
-def tab(browser):
-    rights = ["clipboard-read", "clipboard-write"]
-    with browser.new_context(viewport={"width": 1400, "height": 900}, permissions=rights) as context:
-        context.set_default_timeout(60_000)
+@contextlib.contextmanager
+def _tab(browser, **options):
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(20_000)
         opened = Tab(context)
         yield opened
         assert opened.problems == []
+
+
+@pytest.fixture
+def tab(browser):
+    rights = ["clipboard-read", "clipboard-write"] * (browser.browser_type.name == "chromium")
+    with _tab(browser, viewport={"width": 1400, "height": 900}, permissions=rights) as opened:
+        yield opened
+
+
+@pytest.fixture
+def phone(browser):
+    with _tab(browser, viewport={"width": 390, "height": 780}, has_touch=True) as opened:
+        yield opened

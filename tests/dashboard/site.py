@@ -9,11 +9,32 @@ from tests.harness import wait_for
 
 #: It would run a script if it were taken as HTML, as Plotly's markup, or as the end of a script element.
 MARKUP = "</script><img src=x onerror=alert(1)><b>%{x}&amp;"
+LONG_NAMES = [f"model.{part}.attention.projection.optimizer.learning_rate" for part in ("encoder", "decoder")]
+LONG_CHOICES = [
+    f"checkpoints/pretrained/bert-{kind}/final/weights.safetensors"
+    for kind in ("base-cased", "base-uncased", "large-cased")
+]
+
+
+def points(plot, strip=False):
+    """Each marker's x and y, by trial: those with a score, or else those in the strip for the others."""
+    traces = [each for each in plot.evaluate("p => p.data") if ("yaxis" in each) == strip]
+    marked = (
+        zip(each["customdata"], each["x"], each["y"], strict=True)
+        for each in traces
+        if each.get("customdata")
+    )
+    return {number: (x, y) for trace in marked for number, x, y in trace}
+
+
+def ranges(plot):
+    both = plot.evaluate("p => [...p.layout.xaxis.range, ...p.layout.yaxis.range]")
+    return [round(each, 6) for each in both]
 
 
 class Site:
-    def __init__(self, sandbox, *options):
-        self.process = sandbox.start("dashboard", "--port", 0, *options)
+    def __init__(self, sandbox, *options, env=None):
+        self.process = sandbox.start("dashboard", "--port", 0, *options, env=env)
         self.address = wait_for(lambda: re.search(r"http://\S+(?=\n)", self.process.output), "its address")[0]
         parts = urlsplit(self.address)
         self.host, self.port, self.token = parts.netloc, parts.port, parts.query.removeprefix("token=")
@@ -68,6 +89,10 @@ class Tab:
     def numbers(self):
         """Of the trials in the table."""
         return [int(each) for each in self.page.locator("#trials tbody a").all_inner_texts()]
+
+    def middle(self, element):
+        box = element.bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     def drag(self, element, start, end):
         """Between two places, each given as shares of the element's width and height."""

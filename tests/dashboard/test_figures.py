@@ -9,10 +9,11 @@ import pytest
 from hpod.dashboard import accounts
 from hpod.dashboard.curves import MOST_POINTS, Curves, thin
 from hpod.dashboard.importance import importances
+from hpod.dashboard.reasons import reasons
 from hpod.dashboard.rows import Rows, cell
 from hpod.model.progress import Objective, Progress
 from hpod.model.states import ExperimentState, TrialState
-from hpod.model.trial import Attempt, Trial
+from hpod.model.trial import Attempt, Fate, Trial
 from hpod.results.source import Report
 from hpod.spec.settings import Settings
 from hpod.spec.space import Space
@@ -94,9 +95,11 @@ def test_values_that_python_or_a_browser_would_confuse_stay_apart():
 
 def test_a_new_parameter_leaves_the_places_of_the_old():
     rows = Rows([LOSS])
-    assert rows.row(trial(params={"old": 1}))["params"] == [1]
+    old = trial(params={"old": 1})
+    rows.note(old)
+    assert rows.row(old, {})["params"] == [1]
     assert [each["name"] for each in rows.parameters(SPACE)][:2] == ["old", "lr"]
-    assert rows.row(trial(params={"lr": 0.5}))["params"][:2] == [None, 0.5]
+    assert rows.row(trial(params={"lr": 0.5}), {})["params"][:2] == [None, 0.5]
 
 
 def test_skipped_steps_are_priced_at_the_pace_of_completed_trials():
@@ -106,19 +109,63 @@ def test_skipped_steps_are_priced_at_the_pace_of_completed_trials():
     assert accounts.compute([stopped], lambda _: 10)["saved_seconds"] is None
 
 
+def running(number, step, seconds):
+    """One that began at 100, and reported `step` after `seconds`."""
+    record = trial(number, state=TrialState.RUNNING, step=step)
+    record.attempts[0].ended = None
+    record.updated = 100.0 + seconds
+    return record
+
+
+def seconds_left(trials, seconds, budget, state="running", waiting=None, **keys):
+    """On two workers, `seconds` after the start."""
+    ended = sum(each.state.ended for each in trials)
+    status = SimpleNamespace(ended_trials=ended, budget=budget, seconds=seconds, workers=("a", "b"))
+    status.steps = sum(each.progress.step for each in trials)
+    status.trials = {"running": len(trials) - ended}
+    status.state = ExperimentState(state)
+    status.waiting = waiting
+    settings = Settings.from_dict({"minimize": "loss", **keys})
+    return accounts.seconds_left(status, settings, trials, 100.0 + seconds)
+
+
+@pytest.mark.parametrize("seconds", [10, 15, 20, 55, 99])
+def test_time_left_counts_down_before_any_trial_has_ended_and_between_reports(seconds):
+    step = seconds // 10
+    trials = [running(number, step, 10 * step) for number in range(2)]
+    assert seconds_left(trials, seconds, budget=6, max_steps=10) == pytest.approx(300 - seconds)
+
+
+@pytest.mark.parametrize("seconds", [100, 130, 190])
+def test_time_left_counts_down_for_trials_without_steps(seconds):
+    trials = [trial(number, seconds=100) for number in range(2)]
+    for number in (2, 3):
+        trials.append(running(number, 0, 100))
+        trials[-1].attempts[0].started = 200.0
+    assert seconds_left(trials, seconds, budget=6) == pytest.approx(300 - seconds)
+
+
 @pytest.mark.parametrize(
-    ("budget", "keys", "state", "expected"),
+    ("budget", "keys", "expected"),
     [
-        (40, {}, "running", (0.25, 180)),
-        (40, {"time_budget": 120}, "running", (0.5, 60)),
-        (None, {"step_budget": 125}, "running", (0.8, 15)),
-        (None, {}, "running", (None, None)),
-        (40, {}, "paused", (0.25, None)),
+        (6, {"time_budget": 120}, 70),
+        (6, {"time_budget": 1200}, 250),
+        (None, {"step_budget": 25}, 75),
+        (6, {"confirm": {"top": 2, "seeds": 2}}, 450),
+        (None, {}, None),
+        (6, {"state": "paused"}, None),
+        (6, {"waiting": "no worker serves the pool"}, None),
     ],
 )
-def test_time_left_follows_the_budget_that_ends_first(budget, keys, state, expected):
-    status = SimpleNamespace(
-        ended_trials=10, budget=budget, seconds=60, steps=100, state=ExperimentState(state)
-    )
-    settings = Settings.from_dict({"minimize": "loss", **keys})
-    assert accounts.progress(status, settings) == pytest.approx(expected)
+def test_time_left_follows_the_budget_that_ends_first(budget, keys, expected):
+    trials = [running(number, 5, 50) for number in range(2)]
+    assert seconds_left(trials, 50, budget, max_steps=10, **keys) == pytest.approx(expected)
+
+
+def test_a_pause_that_was_lifted_before_the_next_report_is_not_told_as_present():
+    record = running(0, 1, 1)
+    record.fate = Fate(TrialState.PAUSED, "the experiment is paused")
+    [said] = reasons(record, SimpleNamespace(state=ExperimentState.RUNNING))
+    assert "is paused" not in said and "go on" in said
+    [said] = reasons(record, SimpleNamespace(state=ExperimentState.PAUSED))
+    assert said.endswith("the experiment is paused")

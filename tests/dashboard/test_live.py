@@ -1,4 +1,4 @@
-"""The page beside an experiment that is running, in Chromium."""
+"""The page beside an experiment that is running."""
 
 import json
 import re
@@ -7,47 +7,11 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.gated import Gated
 from tests.dashboard.site import Site
 from tests.harness import ROOT, wait_for
 
 pytestmark = pytest.mark.slow
-
-TRAINING = """
-    import pathlib, time
-
-    def train(config, trial):
-        gate = pathlib.Path(config["gate"])
-        for step in trial.steps():
-            while step > int(gate.read_text() or 0):
-                time.sleep(0.05)
-            print("reached step", step, flush=True)
-            trial.report(loss=config["x"] + 1 / step)
-"""
-
-
-class Gated:
-    """An experiment whose trials go only as far as the test lets them."""
-
-    def __init__(self, box):
-        self.box, self.name, self._gate = box, f"live-{box.id}", box.folder / "gate"
-        self.allow(3)
-        box.write("train.py", TRAINING)
-        settings = {
-            "name": self.name,
-            "run": "train.py:train",
-            "minimize": "loss",
-            "trials": 3,
-            "pool": box.id,
-        }
-        settings |= {"max_steps": 50, "searcher": "random", "scheduler": "none"}
-        settings |= {"config": {"gate": str(self._gate)}, "space": {"x": "uniform(0, 1)"}}
-        box.hpod("submit", box.write("experiment.json", json.dumps(settings)))
-
-    def allow(self, step):
-        self._gate.write_text(str(step))
-
-    def worker(self, *options, env=None):
-        return self.box.start("worker", "--pool", self.box.id, *options, env=env)
 
 
 def state(page):
@@ -109,9 +73,52 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
     run.allow(50)
     page.get_by_role("link", name="0", exact=True).click()
     page.get_by_role("button", name="Retry").click()
-    page.get_by_role("button", name="Retry trial").click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"stored code.*hpod retry {run.name} 0"))
+    page.get_by_role("button", name="Retry with the stored code").click()
     expect(state(page)).to_have_text("completed")
     assert box.json("show", run.name, 0)["step"] == 50
+
+
+def test_the_page_stays_true_through_new_bests_a_pause_a_stall_and_a_namesake(box, tab):
+    site = Site(box)
+    run = Gated(box, trials=2)
+    run.worker("--cpu", "--workers", 2)
+    page = tab.open(site, f"/experiments/{run.name}")
+    expect(page.locator("#trials td:nth-child(5)")).to_have_text(["3", "3"])
+    expect(page.locator(".tile", has_text="Time left")).to_contain_text("~")
+    best = tab.numbers()[0]
+    tab.drag(page.get_by_label("Filter by loss"), (0.5, 0.5), (0.5, 0.995))
+    assert tab.numbers() == [best]
+    run.allow(6)
+    expect(page.locator(f"#trials tr[data-key='{best}'] td:nth-child(5)")).to_have_text("6")
+
+    page.locator("[data-key=toggle]").evaluate("""button => new Promise((done) => {
+        button.click();
+        setTimeout(() => done(button.click()), 350);
+    })""")
+    expect(page.get_by_role("button", name="Resume")).to_be_enabled()
+    assert [each for each in tab.requests if "action=" in each and "action=pause" not in each] == []
+    run.allow(7)
+    page.get_by_role("link", name=str(best), exact=True).click()
+    expect(state(page)).to_have_text("paused")
+    box.hpod("resume", run.name)
+    expect(state(page)).to_have_text("running")
+    expect(page.locator(".notice")).to_contain_text("after a pause")
+    expect(page.locator("main")).not_to_contain_text("is paused")
+
+    # While the dashboard is frozen the page never sees that the name was free.
+    expect(page.locator(".log")).to_contain_text("reached step 6")
+    site.process.send(signal.SIGSTOP)
+    expect(page.locator("#pulse")).to_have_text("Reconnecting")
+    expect(page.locator("#trouble")).to_contain_text("stalled")
+    box.hpod("delete", run.name, "--yes")
+    run.allow(2)
+    run.submit("again")
+    site.process.send(signal.SIGCONT)
+    expect(page.locator(".log")).to_have_text("again step 1\nagain step 2\n")
+    expect(page.locator("#pulse")).to_have_text("Live")
+    run.allow(50)
+    tab.excuse_failed_requests()
 
 
 def test_an_empty_broker_a_viewer_a_lost_worker_and_an_outage(own, tab):
@@ -130,6 +137,8 @@ def test_an_empty_broker_a_viewer_a_lost_worker_and_an_outage(own, tab):
     page.get_by_role("link", name="Fleet").click()
     expect(page.locator("#machines")).to_contain_text("No worker is connected")
     expect(page.locator("#queues td.number").nth(1)).to_have_text(re.compile(r"([1-3]) of \1"))
+    expect(page.locator("#queues .badge")).to_have_text("waiting")
+    expect(page.locator("#queues")).to_contain_text("no worker serves")
     (own.folder / "nvml.json").write_text(json.dumps({"gpus": [{"used_gib": 4, "utilisation": 87}]}))
     gpu = {"FAKE_NVML": str(own.folder / "nvml.json"), "PYTHONPATH": str(ROOT / "tests/fake_nvml")}
     doomed = run.worker(env=gpu)
@@ -142,7 +151,7 @@ def test_an_empty_broker_a_viewer_a_lost_worker_and_an_outage(own, tab):
     expect(page.locator("#queues .badge")).to_have_text("completed")
     page.get_by_label("Lanes").select_option("device")
     expect(timeline.locator(".ytick")).to_have_text([re.compile("CPU$"), re.compile("GPU 0$")])
-    restarts, losses = timeline.evaluate("p => p.data.slice(1).map(t => [t.customdata, t.y])")
+    restarts, losses = timeline.evaluate("p => p.data.slice(1, 3).map(t => [t.customdata, t.y])")
     assert f"0 {run.name}" in restarts[0] and (f"0 {run.name}", 1) in zip(*losses, strict=True)
     assert tab.problems == []
 

@@ -1,4 +1,4 @@
-"""The views of experiments that have ended, in Chromium."""
+"""The views of experiments that have ended."""
 
 import json
 import re
@@ -7,15 +7,9 @@ import tarfile
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.site import MARKUP
+from tests.dashboard.site import MARKUP, Site, points
 
 pytestmark = pytest.mark.slow
-
-
-def points(plot):
-    """Each marker's x and y, by trial."""
-    found = plot.evaluate("p => p.data.flatMap(t => (t.customdata ?? []).map((n, i) => [n, t.x[i], t.y[i]]))")
-    return {number: (x, y) for number, x, y in found}
 
 
 def test_the_list_leads_to_the_search(ended, tab):
@@ -35,7 +29,7 @@ def test_the_list_leads_to_the_search(ended, tab):
     curves = tab.plot("curves")
     assert curves.evaluate("p => p.layout.shapes.map(each => each.x0)") == [1, 3]
     assert curves.evaluate("p => p.data.at(-1).y.at(-1)") == best["score"]
-    page.get_by_label("Metric").select_option("accuracy")
+    page.get_by_label("Metric", exact=True).select_option("accuracy")
     expect(curves.locator(".ytitle")).to_have_text("accuracy")
     assert curves.evaluate("p => p.data.at(-1).y.at(-1)") == 0.9
 
@@ -90,7 +84,7 @@ def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, ta
     copied = page.evaluate("navigator.clipboard.readText()")
     assert json.loads(copied) == ended.best["config"] and '"decay": 1.0' in copied
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download checkpoint").click()
+        page.get_by_role("button", name="Download checkpoint").click()
     folder = ended.box.folder / "checkpoint"
     ended.box.hpod("best", ended.tuned, "--checkpoint", folder)
     with tarfile.open(download.value.path()) as archive:
@@ -104,6 +98,7 @@ def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, ta
     expect(page.locator(".notice")).to_contain_text(f"Stopped early: {stopped['reason']}")
     page.evaluate(f"location.hash = '{trials}/5'")
     expect(page.locator(".notice")).to_contain_text(re.compile("Failed: .*underflowed.*Attempt 2 began"))
+    assert page.locator(".notice").inner_text().count("underflowed") == 1
     expect(page.locator("#attempts tbody tr")).to_have_count(2)
     expect(page.locator("details[open] pre")).to_contain_text("train.py")
     page.evaluate(f"location.hash = '{trials}/99'")
@@ -111,14 +106,25 @@ def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, ta
     tab.excuse_failed_requests()
 
 
+def test_a_download_that_fails_says_why(ended, tab, tmp_path):
+    (tmp_path / "cache").write_text("a file, where a folder is needed")
+    site = Site(ended.box, env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
+    page = tab.open(site, f"/experiments/{ended.tuned}/trials/{ended.best['number']}")
+    page.get_by_role("button", name="Download checkpoint").click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Could not download.*Not a directory"))
+    page.close()
+    site.process.stop()
+    tab.excuse_failed_requests()
+
+
 def check_that_markup_stays_text(tab):
     page, front = tab.page, tab.plot("front")
-    expect(front.locator(".xtitle")).to_contain_text(MARKUP)
+    expect(front.locator(".xtitle")).to_contain_text("</script><img")
     front.locator(".point").last.hover(force=True)
-    expect(front.locator(".hovertext")).to_contain_text(f"{MARKUP}: ")
+    expect(front.locator(".hovertext")).to_contain_text("constructor: ")
     ticks = tab.plot("parameters", 1).locator(".xtick").all_text_contents()
-    assert ticks == [MARKUP[:15] + "…", "true", '"true"']
-    expect(page.locator(".axis .name").first).to_have_text(MARKUP)
+    assert ticks[0].startswith("</") and ticks[1:] == ["true", '"true"']
+    expect(page.locator(".axis .name").first).to_contain_text("</script><img")
     page.get_by_role("link", name="0", exact=True).click()
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     expect(page.locator(".log")).to_contain_text(MARKUP)

@@ -20,7 +20,7 @@ export function setOptions(changes) {
     else options.set(name, value);
   }
   const query = options.toString().replaceAll("%2C", ",").replaceAll("%3A", ":");
-  history.replaceState(null, "", `#${path}${query && "?"}${query}`);
+  history.replaceState(history.state, "", `#${path}${query && "?"}${query}`);
   dispatchEvent(new Event("options"));
 }
 

@@ -2,7 +2,9 @@
 
 export const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
 
-/** `kind` is away, refused, missing or failed from the server; or offline or locked if it sent no answer. */
+const [PATIENCE_MS, LONG_PATIENCE_MS] = [30_000, 600_000];
+
+/** `kind` is away, refused, missing or failed from the server; or offline, stalled or locked if it sent no answer. */
 export class Trouble extends Error {
   constructor(kind, message) {
     super(message);
@@ -10,15 +12,34 @@ export class Trouble extends Error {
   }
 }
 
+export const stalled = () =>
+  new Trouble("stalled", "The connection has stalled, or the dashboard or its broker is busy.");
+
 export const url = (route, query) => `api/${route}?${new URLSearchParams(query)}`;
 
-async function request(route, query, method) {
-  let response, text;
+/** It is given up after `patience` milliseconds in which nothing has arrived. */
+async function request(route, query, method, patience) {
+  const connection = new AbortController();
+  let response, timer;
+  let text = "";
+  const heard = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => connection.abort(), patience);
+  };
   try {
-    response = await fetch(url(route, query), { method });
-    text = await response.text();
+    heard();
+    response = await fetch(url(route, query), { method, signal: connection.signal });
+    const pieces = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) {
+      text += piece.value;
+      heard();
+    }
   } catch {
-    throw new Trouble("offline", "Is `hpod dashboard` still running?");
+    throw connection.signal.aborted
+      ? stalled()
+      : new Trouble("offline", "Is `hpod dashboard` still running?");
+  } finally {
+    clearTimeout(timer);
   }
   if (!response.headers.get("content-type")?.includes("json")) {
     throw new Trouble(response.status === 401 ? "locked" : "failed", text);
@@ -49,6 +70,6 @@ const BUILT_IN = {
 };
 
 export const hasDetails = (number) => !report || number in report.trials;
-export const get = async (route, query = {}) =>
-  report ? BUILT_IN[route](query) : request(route, query, "GET");
-export const post = (route, query) => request(route, query, "POST");
+export const get = async (route, query = {}, { patient = false } = {}) =>
+  report ? BUILT_IN[route](query) : request(route, query, "GET", patient ? LONG_PATIENCE_MS : PATIENCE_MS);
+export const post = (route, query) => request(route, query, "POST", 4 * PATIENCE_MS);

@@ -1,14 +1,17 @@
-// A Plotly chart that is drawn only while it is on screen, and keeps its zoom through updates.
+// A Plotly chart that is drawn only while it is on screen or in a report, and keeps its zoom through updates.
 
+import { report } from "./api.js";
 import { fill, h } from "./dom.js";
-import { number, shorten } from "./format.js";
-import { extent } from "./search.js";
-import { colors } from "./theme.js";
-import { roundValues } from "./ticks.js";
+import { memory } from "./memory.js";
+import { legend } from "./parts.js";
+import { layoutOf, loadPlotly, nextPaint } from "./plotly.js";
+import { saveButtons } from "./saving.js";
+import { PAPER_WIDTH, printing } from "./theme.js";
 
+const [DOUBLE_CLICK_MS, CLICK_PIXELS] = [450, 8];
 const CONFIG = {
   displayModeBar: false,
-  doubleClick: "autosize",
+  doubleClick: false,
   showTips: false,
   showAxisRangeEntryBoxes: false,
 };
@@ -24,41 +27,7 @@ const KEYS = {
   ArrowUp: [1, 0, 0.2],
 };
 const open = new Set();
-let library = null;
 let queue = Promise.resolve();
-
-/** Plotly reads its labels as a dialect of HTML, and `%{..}` in some as a template. */
-export const label = (text, most = 60) =>
-  shorten(String(text), most).replace(/[&<>%$]/g, (each) => `&#${each.charCodeAt(0)};`);
-export const hover = (...lines) =>
-  lines
-    .filter(Boolean)
-    .map((each) => label(each, 90))
-    .join("<br>");
-
-const nextPaint = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-
-// Running it blocks the page for up to a second, so it comes after a view has been painted.
-function loadPlotly() {
-  library ??= new Promise((resolve, reject) => {
-    if (window.Plotly) return resolve();
-    const script = document.getElementById("plotly") ?? h("script", { src: "static/plotly.min.js" });
-    script.onload = resolve;
-    script.onerror = () => {
-      library = null;
-      script.remove();
-      reject(new Error("Plotly could not be loaded."));
-    };
-    document.head.append(script);
-  });
-  return library;
-}
-
-/** For a view without charts, while it is being read. A failure is met again by the first chart. */
-export const prepareCharts = () =>
-  nextPaint()
-    .then(loadPlotly)
-    .catch(() => null);
 
 export const chartsDrawn = () => queue;
 
@@ -66,15 +35,19 @@ export function closeCharts() {
   for (const chart of open) chart.close();
 }
 
+/** Without waiting, since a browser lays out the paper as soon as `beforeprint` has been handled. */
+export function drawAllCharts() {
+  for (const chart of open) if (window.Plotly && chart.make) chart.draw();
+}
+
 for (const type of ["pointerup", "pointercancel"]) {
-  addEventListener(type, () => open.forEach((chart) => chart.release()));
+  addEventListener(type, (event) => open.forEach((chart) => chart.release(event)));
 }
 
 export class Chart {
   /** `onPick` is given the `customdata` of a point that is clicked. */
   constructor(name, onPick) {
-    this.onPick = onPick;
-    this.zoom = {};
+    Object.assign(this, { name, onPick, zoom: {}, zooms: memory().zooms });
     this.plot = h("div.plot", {
       tabindex: 0,
       role: "group",
@@ -87,11 +60,22 @@ export class Chart {
       { type: "button", hidden: true, onclick: () => this.setZoom({}) },
       "Reset zoom",
     );
-    this.root = h("div.chart", null, this.plot, this.message, this.reset);
-    // Drawing in the middle of a drag would end it.
-    this.plot.addEventListener("pointerdown", () => (this.held = true), true);
+    this.legend = h("span.legend");
+    this.save = saveButtons(
+      name,
+      () => this.make(),
+      () => this.zoom,
+    );
+    this.save.hidden = true;
+    this.root = h("div.chart", null, this.plot, this.message, this.reset, this.save);
+    this.plot.addEventListener("pointerdown", (event) => this.hold(event), true);
+    // Plotly would take a swipe for a zoom. A tap still reaches it, as the mouse's events.
+    this.root.addEventListener("touchstart", (event) => event.stopPropagation(), {
+      capture: true,
+      passive: true,
+    });
     const onScreen = (entries) => {
-      this.visible = entries.at(-1).isIntersecting;
+      this.visible = entries.at(-1).isIntersecting || Boolean(report);
       this.schedule();
     };
     this.observers = [new IntersectionObserver(onScreen), new ResizeObserver(() => this.schedule())];
@@ -99,22 +83,40 @@ export class Chart {
     open.add(this);
   }
 
-  /** `make()` gives `{ data, layout }`, or else a sentence to show. A new `subject` ends the zoom. */
+  /** `make()` gives a figure, or else a sentence to show. Each `subject` has its own zoom. */
   show(make, subject = "") {
-    if (subject !== this.subject) this.zoom = {};
+    if (subject !== this.subject) this.zoom = this.zooms.get(`${this.name} ${subject}`) ?? {};
     Object.assign(this, { make, subject });
     this.schedule();
   }
 
-  release() {
+  hold(event) {
+    // Drawing in the middle of a drag would end it.
+    this.held = true;
+    const before = this.pressed;
+    this.isSecondPress =
+      before && event.timeStamp - before.timeStamp < DOUBLE_CLICK_MS && isNear(before, event);
+    this.pressed = event;
+    clearTimeout(this.picking);
+  }
+
+  // A click waits to see whether it is half of a double click.
+  pick(customdata) {
+    if (this.isSecondPress || (customdata ?? null) === null) return;
+    this.picking = setTimeout(() => this.onPick?.(customdata), DOUBLE_CLICK_MS);
+  }
+
+  release(event) {
     if (!this.held) return;
     this.held = false;
+    if (this.isSecondPress && event.type === "pointerup" && isNear(this.pressed, event)) this.setZoom({});
     this.schedule();
   }
 
   close() {
     this.observers.forEach((each) => each.disconnect());
     this.visible = false;
+    clearTimeout(this.picking);
     open.delete(this);
     if (this.wired) queue = queue.then(() => Plotly.purge(this.plot));
   }
@@ -135,63 +137,34 @@ export class Chart {
     } finally {
       this.waiting = false;
     }
-    if (!this.visible || this.held) return;
+    if (this.visible && !this.held) await this.draw();
+  }
+
+  async draw() {
     const figure = this.make();
     const blank = typeof figure === "string";
     fill(this.message, blank && figure);
+    fill(this.legend, legend(figure.keys));
     this.plot.style.visibility = blank ? "hidden" : "";
+    this.save.hidden = blank;
     this.reset.hidden = blank || !Object.keys(this.zoom).length;
     if (blank) return;
-    const layout = this.layout(figure);
+    const { clientWidth, clientHeight: height } = this.root;
+    const width = printing ? Math.min(clientWidth, PAPER_WIDTH) : clientWidth;
+    const layout = layoutOf(figure, width, height, this.zoom);
     const signature = JSON.stringify([figure.data, layout]);
     if (signature === this.signature) return;
     this.signature = signature;
-    await Plotly.react(this.plot, figure.data, layout, CONFIG);
+    const drawn = Plotly.react(this.plot, figure.data, layout, CONFIG);
+    // With this it can be scaled to the paper, whose size a page cannot know.
+    for (const layer of this.plot.querySelectorAll(".main-svg")) {
+      layer.setAttribute("viewBox", `0 0 ${width} ${height}`);
+    }
+    await drawn;
     if (this.wired) return;
     this.wired = true;
     this.plot.on("plotly_relayout", (changes) => this.noteZoom(changes));
-    this.plot.on("plotly_click", ({ points: [{ customdata }] }) => {
-      if (customdata !== undefined) this.onPick?.(customdata);
-    });
-  }
-
-  layout({ data, layout: given }) {
-    const { muted, grid, line, card, text } = colors();
-    const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: muted };
-    const axis = (name) => {
-      const { title, ...own } = given[name] ?? {};
-      const log = own.type === "log";
-      const zoom = this.zoom[name]?.map((end) => (log ? Math.log10(end) : end));
-      return {
-        gridcolor: grid,
-        linecolor: line,
-        zeroline: false,
-        showline: name === "xaxis",
-        automargin: true,
-        exponentformat: "e",
-        minexponent: 4,
-        ticklabelstandoff: 4,
-        nticks: 7,
-        title: { text: title && label(title, name === "xaxis" ? 70 : 36), standoff: 8, font },
-        ...(log && logTicks(this.zoom[name] ?? data.flatMap((trace) => extent(trace[name[0]])))),
-        ...own,
-        ...(zoom?.every((end) => !log || Number.isFinite(end)) && { range: zoom, autorange: false }),
-      };
-    };
-    return {
-      width: this.root.clientWidth,
-      height: this.root.clientHeight,
-      margin: { l: 56, r: 12, t: 18, b: 40 },
-      paper_bgcolor: card,
-      plot_bgcolor: card,
-      font,
-      showlegend: false,
-      hovermode: "closest",
-      hoverlabel: { bgcolor: card, bordercolor: line, align: "left", font: { ...font, color: text } },
-      ...given,
-      xaxis: axis("xaxis"),
-      yaxis: axis("yaxis"),
-    };
+    this.plot.on("plotly_click", ({ points }) => this.pick(points[0].customdata));
   }
 
   // The zoom is kept as values, which stay right when an axis turns logarithmic.
@@ -211,6 +184,7 @@ export class Chart {
   setZoom(zoom) {
     if (document.activeElement === this.reset) this.plot.focus();
     this.zoom = zoom;
+    this.zooms.set(`${this.name} ${this.subject}`, zoom);
     this.schedule();
   }
 
@@ -233,12 +207,7 @@ export class Chart {
   }
 }
 
-// Plotly's own run into each other on an axis of one or two decades.
-function logTicks(values) {
-  const [low, high] = extent(values);
-  const tickvals = roundValues(low / (high / low) ** 0.05, high * (high / low) ** 0.05, { log: true });
-  return tickvals.length > 0 && { tickvals, ticktext: tickvals.map((value) => number(value, 6)) };
-}
+const isNear = (one, other) => Math.hypot(one.x - other.x, one.y - other.y) < CLICK_PIXELS;
 
 // Plotly's dates have no time zone, and it leaves out the parts that are zero.
 const asUtc = (text) => Date.parse(`${text.slice(0, 10)}T${text.slice(11, 23) || "00:00"}Z`);

@@ -1,4 +1,4 @@
-// The experiment's learning curves: those of the selected, the best and the running trials, and a sample.
+// The experiment's learning curves: those of the selected, best, baseline and running trials, and a sample.
 
 import { option, trialLink } from "./address.js";
 import { get, hasDetails } from "./api.js";
@@ -6,8 +6,10 @@ import { Chart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { curvesFigure } from "./figures.js";
 import { count } from "./format.js";
-import { card, key, menu } from "./parts.js";
-import { sample, selection } from "./search.js";
+import { abridge } from "./labels.js";
+import { BASELINE } from "./marks.js";
+import { card, menu } from "./parts.js";
+import { sample, seriesOf } from "./search.js";
 import { colors } from "./theme.js";
 
 const [MOST_SELECTED, MOST_RUNNING, MOST_OTHERS] = [24, 16, 40];
@@ -17,6 +19,8 @@ export class Curves {
     Object.assign(this, { name, search, held: null });
     this.chart = new Chart("Learning curves", (number) => (location.hash = trialLink(name, number)));
     this.card = card("curves", "Learning curves", this.chart.root);
+    this.tally = h("span.end");
+    this.card.note.append(this.chart.legend, this.tally);
   }
 
   get metric() {
@@ -26,7 +30,7 @@ export class Curves {
   wanted() {
     const usable = (row) => row?.spans.length && hasDetails(row.number);
     const rows = this.search.view.matching.filter(usable);
-    const selected = [...selection()].map((number) => this.search.rows.get(number)).filter(usable);
+    const selected = this.search.view.selected.filter(usable);
     const running = rows.filter((row) => row.state === "running").slice(0, MOST_RUNNING);
     const all = [...selected.slice(0, MOST_SELECTED), ...running, ...sample(rows, MOST_OTHERS)];
     return [...new Set(all.map((row) => row.number))];
@@ -63,36 +67,38 @@ export class Curves {
       ]),
     );
     if (!this.held) return;
-    const selected = [...selection()].slice(0, MOST_SELECTED);
-    const best = view.ranked[0]?.number;
-    const series = (number) => `series-${selected.indexOf(number) % 6}`;
     const styled = this.held.lines
       .filter(({ number }) => rows.has(number))
-      .map((line) => {
-        const { number, state } = rows.get(line.number);
-        const [layer, color, width] = selected.includes(number)
-          ? [4, series(number), 2.5]
-          : number === best
-            ? [3, "text", 2.5]
-            : state === "running"
-              ? [2, state, 1.5]
-              : [+(state === "completed"), selected.length ? "dim" : state, 1];
-        return { ...line, name: `Trial ${number}, ${state}`, layer, color: colors()[color], width };
-      });
-    styled.sort((a, b) => a.layer - b.layer);
+      .map((line) => ({ ...line, ...lookOf(rows.get(line.number), view) }))
+      .sort((a, b) => a.layer - b.layer);
     const { metric } = this.held;
+    const title = abridge(metrics, 30)[metrics.indexOf(metric)];
+    const maximize = view.scores.some((each) => each.name === metric && each.maximize);
     const none =
       view.matching.length || !rows.size ? "No trial has started yet." : "No trial matches the filters.";
     const figure = () =>
-      styled.length ? curvesFigure(styled, metric, rungs, option("steps") === "log") : none;
+      styled.length
+        ? curvesFigure(styled, title, rungs, { logSteps: option("steps") === "log", maximize })
+        : none;
     this.chart.show(figure, metric);
-    const drawn = styled.length > 0;
-    fill(
-      this.card.note,
-      drawn && best !== undefined && !selected.includes(best) && key("text", `best, trial ${best}`, "stroke"),
-      selected.slice(0, 6).map((number) => key(series(number), `trial ${number}`, "stroke")),
-      drawn && rungs.length > 0 && key("muted", "rung", "dashes"),
-      drawn && h("span.end", null, `${styled.length} of ${count(view.matching.length, "trial")}`),
-    );
+    const drawn = styled.filter((line) => line.x.length).length;
+    fill(this.tally, drawn > 0 && `${drawn} of ${count(view.matching.length, "trial")}`);
   }
+}
+
+function lookOf(row, view) {
+  const name = `Trial ${row.number}, ${row.baseline ? "baseline, " : ""}${row.state}`;
+  const dash = row.baseline ? "dot" : "solid";
+  const plain = (layer, color, width) => ({ name, layer, color: colors()[color], width, dash });
+  const named = (layer, color, text) => ({
+    ...plain(layer, color, 2.5),
+    keys: [{ color, text, shape: row.baseline ? "dotted" : "stroke" }],
+  });
+  const title =
+    (row.baseline ? "baseline, " : "") + (row.place === 0 ? view.leaderName : `trial ${row.number}`);
+  if (view.selected.includes(row)) return named(5, seriesOf(row), title);
+  if (row.place === 0) return named(4, "text", title);
+  if (row.baseline) return named(3, BASELINE.color, title);
+  if (row.state === "running") return plain(2, row.state, 1.5);
+  return plain(+(row.state === "completed"), view.selected.length ? "dim" : row.state, 1);
 }

@@ -1,26 +1,29 @@
 // One experiment: where it stands, and its search.
 
 import { option, trialLink } from "./address.js";
-import { get } from "./api.js";
+import { get, report } from "./api.js";
 import { Chart } from "./chart.js";
+import { Comparison } from "./compare.js";
 import { experimentButtons } from "./controls.js";
 import { Curves } from "./curves.js";
 import { fill, h } from "./dom.js";
-import { frontFigure, parameterFigure, progressFigure } from "./figures.js";
+import { frontFigure, importanceFigure, parameterFigure, progressFigure } from "./figures.js";
 import { count, duration, number, percent, whole } from "./format.js";
+import { MOST_POINTS } from "./marks.js";
 import { Parallel } from "./parallel.js";
 import {
+  breakable,
   card,
   endedOfBudget,
   experimentHeading,
-  key,
   menu,
   meter,
   progressBar,
   savedTile,
-  STATES,
   tile,
+  timeLeft,
 } from "./parts.js";
+import { saveButtons } from "./saving.js";
 import { Search } from "./search.js";
 import { Table } from "./table.js";
 
@@ -47,6 +50,11 @@ export class ExperimentView {
     this.curves = new Curves(name, this.search);
     this.parallel = new Parallel();
     this.table = new Table(name, this.search);
+    this.comparison = new Comparison(name, this.search);
+    this.saveImportance = saveButtons("Importance", () =>
+      importanceFigure(this.importance, this.search.view.score.name),
+    );
+    [this.sampled, this.unplaced] = [h("span.end"), h("span.end")];
     const cards = (this.cards = {
       front: card("front", "Pareto front", this.frontChart.root),
       progress: card("progress", "Best score so far", this.progressChart.root),
@@ -54,6 +62,20 @@ export class ExperimentView {
       importance: card("importance", "Importance", this.shares),
       parameters: card("parameters", "Score against each parameter", this.panels),
     });
+    cards.progress.note.append(this.progressChart.legend, this.sampled);
+    cards.front.note.append(this.frontChart.legend, this.unplaced);
+    cards.importance.tools.append(this.saveImportance);
+    cards.parallel.tools.append(this.parallel.save);
+    cards.parallel.note.append(
+      h("span.key", null, "better", h("i.ramp"), "worse"),
+      this.parallel.legend,
+      h(
+        "span.end.for-mouse",
+        null,
+        "Drag along an axis to filter, and click it to clear. Keys: ↑ ↓, with Shift resize.",
+      ),
+      h("span.end.for-touch", null, "Tap an axis, then drag along it to filter."),
+    );
     this.root = h(
       "div.view",
       null,
@@ -62,16 +84,22 @@ export class ExperimentView {
       h("div.halves", null, cards.front.root, cards.progress.root, this.curves.card.root),
       h("div.wide-narrow", null, cards.parallel.root, cards.importance.root),
       this.table.card.root,
+      this.comparison.card.root,
       cards.parameters.root,
     );
   }
 
   async load() {
-    this.search.absorb(await get("experiment", { name: this.name, mark: this.search.mark }));
+    const { search } = this;
+    const update = async () => search.absorb(await get("experiment", { name: this.name, ...search.query }));
+    await update();
+    // The first answer tells which metrics there are, and so which the address asks for.
+    if (!search.query.mark && !report) await update();
+    this.id = search.summary.id;
   }
 
   draw() {
-    const { search, cards } = this;
+    const { search } = this;
     fill(this.heading, experimentHeading(search.summary, "Search", experimentButtons(search)));
     this.drawTiles();
     this.curves.draw();
@@ -80,53 +108,43 @@ export class ExperimentView {
     this.drawImportance();
     this.drawParameters();
     this.table.draw();
+    this.comparison.draw();
     this.parallel.draw(search.view);
-    fill(
-      cards.parallel.note,
-      h("span.key", null, "better", h("i.ramp"), "worse"),
-      h(
-        "span.end",
-        null,
-        "Drag along an axis to filter, and click it to clear. Keys: ↑ ↓ move, with Shift resize.",
-      ),
-    );
+  }
+
+  bestTile() {
+    const { best, score } = this.search.view;
+    const goal = `${score.maximize ? "highest" : "lowest"} ${score.name}`;
+    if (!best) return tile("Best score", "–", `The ${goal}`);
+    const link = h("a", { href: trialLink(this.name, best.number) }, `Trial ${best.number}`);
+    const value = number(score.of(best), 6);
+    if (best.runs > 1) {
+      return tile(`Best mean of ${best.runs} seeds`, value, link, `, itself ${number(score.own(best), 6)}`);
+    }
+    return tile("Best score", value, link, best.baseline ? ", the baseline" : `, ${goal}`);
   }
 
   drawTiles() {
     const { summary, compute, front } = this.search;
-    const { best, objectives, seconds_left, trials, ended } = summary;
-    const goal = `${objectives[0].maximize ? "highest" : "lowest"} ${objectives[0].name}`;
-    const leader =
-      best && best.score !== null
-        ? tile(
-            "Best score",
-            number(best.score, 6),
-            h("a", { href: trialLink(this.name, best.number) }, `Trial ${best.number}`),
-            `, ${goal}`,
-          )
-        : tile("Best score", "–", `The ${goal}`);
+    const { objectives, trials, ended } = summary;
     const busy = `${whole(trials.running)} running on ${count(summary.workers, "worker")}`;
     fill(
       this.tiles,
       objectives.length > 1
         ? tile("Pareto front", count(front.length, "trial"), objectives.map((each) => each.name).join(", "))
-        : leader,
+        : this.bestTile(),
       tile("Trials ended", endedOfBudget(summary), progressBar(summary)),
       ended
         ? tile("Took", duration(summary.seconds), "while trials ran")
-        : tile(
-            "Time left",
-            seconds_left === null || !summary.workers ? "–" : `~${duration(seconds_left)}`,
-            busy,
-          ),
+        : tile("Time left", timeLeft(summary), busy),
       tile("Compute", duration(compute.seconds), `${count(compute.steps, "step")} on all workers`),
       savedTile(compute),
     );
   }
 
   drawProgress() {
-    const { view, summary } = this.search;
-    const { tools, note } = this.cards.progress;
+    const { view } = this.search;
+    const { tools } = this.cards.progress;
     const byNumber = option("x") === "trial";
     fill(
       tools,
@@ -144,22 +162,19 @@ export class ExperimentView {
     );
     this.progressChart.show(() => progressFigure(view, byNumber), `${byNumber} ${view.score.key}`);
     fill(
-      note,
-      STATES.filter((state) => summary.trials[state]).map((state) =>
-        key(state, `${whole(summary.trials[state])} ${state}`),
-      ),
-      view.matching.length > 500 &&
-        h("span.end", { title: "Filter to see every trial in a range." }, "The best and a sample"),
+      this.sampled,
+      view.best?.confirming && "Fresh seeds outrank the search's scores. ",
+      view.matching.length > MOST_POINTS && "The best and a sample; filter to see more.",
     );
   }
 
   drawFront() {
-    const { view, front } = this.search;
-    const { root, tools, note } = this.cards.front;
+    const { view } = this.search;
+    const { root, tools } = this.cards.front;
     root.hidden = view.scores.length < 2;
     if (root.hidden) return;
     const others = view.scores.filter((each) => each !== view.score);
-    const up = view.scores.indexOf(others.find(({ name }) => name === option("versus")) ?? others[0]);
+    const up = others.find(({ name }) => name === option("versus")) ?? others[0];
     fill(
       tools,
       others.length > 1 &&
@@ -169,12 +184,15 @@ export class ExperimentView {
           others.map(({ name }) => [name, name]),
         ),
     );
-    this.frontChart.show(() => frontFigure(view, new Set(front), view.index, up), `${view.index} ${up}`);
-    fill(note, key("series-1", "no other trial is better in every objective"));
+    this.frontChart.show(() => frontFigure(view, view.score, up), `${view.score.key} ${up.key}`);
+    const unplaced = view.matching.filter(view.score.lacks).length;
+    fill(this.unplaced, unplaced > 0 && `Not drawn: ${count(unplaced, "trial")} without ${view.score.label}`);
   }
 
   drawImportance() {
     const { trials, needed, shares } = this.search.importances[this.search.view.index];
+    this.importance = shares;
+    this.saveImportance.hidden = !shares.length;
     const most = Math.max(0.2, shares[0]?.[1] ?? 0);
     const none =
       trials < needed
@@ -187,7 +205,7 @@ export class ExperimentView {
             h(
               "div.share",
               { "data-key": name },
-              h("span", { title: name }, name),
+              h("span", null, breakable(name)),
               h("span.muted", null, percent(share)),
               meter(share / most, name),
             ),

@@ -5,19 +5,11 @@ import { get, report } from "./api.js";
 import { Chart } from "./chart.js";
 import { experimentButtons } from "./controls.js";
 import { fill, h } from "./dom.js";
-import { count, duration, size, whole } from "./format.js";
-import { badge, card, experimentHeading, key, menu, meter, prose, savedTile, table, tile } from "./parts.js";
-import { arrange, colorOf, isLost, timelineFigure } from "./timeline.js";
+import { count, duration, sentence, size, whole } from "./format.js";
+import { card, experimentHeading, menu, meter, prose, savedTile, stateBadge, table, tile } from "./parts.js";
+import { arrange, isLost, timelineFigure } from "./timeline.js";
 
 const QUEUES = { work: "Work", result: "Results", worker_join: "Joins", worker_leave: "Leaves" };
-const LEGEND = {
-  completed: "completed",
-  stopped: "stopped",
-  running: "running",
-  failed: "failed",
-  paused: "paused or interrupted",
-  cancelled: "cancelled",
-};
 const MOST_READINGS = 300;
 // The broker keeps only each device's latest reading, so the history is what this page has seen.
 const readings = new Map();
@@ -34,6 +26,8 @@ export class FleetView {
       location.hash = trialLink(experiment, trial);
     });
     this.timeline = card("timeline", "Timeline", this.chart.root);
+    this.tally = h("span.end");
+    this.timeline.note.append(this.chart.legend, this.tally);
     const machines = card("machines", "Machines", this.machines).root;
     machines.hidden = Boolean(report);
     this.root = h(
@@ -50,6 +44,7 @@ export class FleetView {
   async load() {
     const data = (this.data = await get("fleet", this.name ? { name: this.name } : {}));
     const own = this.name && data.experiments[0].summary;
+    this.id = own?.id;
     data.supervisors = data.supervisors
       .filter(({ pool, only }) => !own || (pool === own.pool && [null, own.name].includes(only)))
       .sort((a, b) => a.host.localeCompare(b.host) || a.pid - b.pid);
@@ -124,22 +119,21 @@ export class FleetView {
         ["device", "By device"],
       ]),
     );
-    const used = new Set(attempts.map((each) => colorOf(each.outcome)));
     const all = sum(experiments, (each) => each.attempt_count);
     fill(
-      this.timeline.note,
-      Object.entries(LEGEND)
-        .filter(([color]) => used.has(color))
-        .map(([color, text]) => key(color, text)),
-      attempts.some(isLost) && key("failed", "worker lost", "cross"),
-      attempts.some((each) => each.attempt > 1) && key("text", "restart", "arrow"),
-      all > attempts.length &&
-        h("span.end", null, `The latest ${whole(attempts.length)} of ${count(all, "attempt")}`),
+      this.tally,
+      all > attempts.length && `The latest ${whole(attempts.length)} of ${count(all, "attempt")}`,
     );
   }
 
   drawMachines() {
     const names = new Map(this.data.experiments.map(({ summary }) => [summary.id, summary.name]));
+    // What the notices or the table of queues say is not said again.
+    const said = this.data.experiments.flatMap(({ summary }) => [
+      summary.waiting ?? "",
+      ...(this.name ? summary.warnings : []),
+    ]);
+    const isSaid = (host, why) => said.some((text) => text.includes(`${host} takes no trial: ${why}`));
     const machine = (supervisor) => {
       const { host, pid, pool, only, running, refusals, devices } = supervisor;
       const facts = [
@@ -149,7 +143,7 @@ export class FleetView {
         !devices.length && "CPU",
         `${count(sum(Object.values(running), Number), "trial")} running`,
       ];
-      const refused = Object.entries(refusals).filter(([id]) => names.has(id));
+      const refused = Object.entries(refusals).filter(([id, why]) => names.has(id) && !isSaid(host, why));
       return h(
         "div.machine",
         { "data-key": `${host} ${pid}` },
@@ -182,8 +176,15 @@ export class FleetView {
       h(
         "tr",
         { "data-key": summary.id },
-        h("td", null, h("a", { href: experimentLink(summary.name) }, summary.name)),
-        h("td", null, badge(summary.state)),
+        h(
+          "td.lead",
+          null,
+          h("a", { href: experimentLink(summary.name) }, summary.name),
+          !this.name &&
+            summary.waiting &&
+            h("div.muted", null, prose(sentence(`Waiting: ${summary.waiting}`))),
+        ),
+        h("td", null, stateBadge(summary)),
         h("td", null, driver ? `${driver.host}, pid ${driver.pid}` : "–"),
         h("td.number", null, summary.workers),
         Object.keys(QUEUES).map((queue) => depth(queues[queue])),

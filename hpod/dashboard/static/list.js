@@ -2,10 +2,10 @@
 
 import { experimentLink, trialLink } from "./address.js";
 import { get } from "./api.js";
-import { prepareCharts } from "./chart.js";
+import { prepareCharts } from "./plotly.js";
 import { fill, h } from "./dom.js";
-import { duration, moment, number, sentence } from "./format.js";
-import { badge, empty, endedOfBudget, progressBar, prose, table } from "./parts.js";
+import { moment, number, sentence } from "./format.js";
+import { empty, endedOfBudget, progressBar, prose, stateBadge, table, timeLeft } from "./parts.js";
 
 const COLUMNS = [
   "Experiment",
@@ -20,7 +20,7 @@ const COLUMNS = [
 ];
 
 function row(summary) {
-  const { name, state, reason, waiting, best, trials, seconds_left, workers } = summary;
+  const { name, state, reason, waiting, best, trials } = summary;
   const why = waiting ? `Waiting: ${waiting}` : state === "failed" && reason;
   const goals = summary.objectives.map((each) => `${each.maximize ? "↑" : "↓"} ${each.name}`).join("  ");
   return h(
@@ -32,7 +32,7 @@ function row(summary) {
       h("a", { href: experimentLink(name) }, name),
       why && h("div.muted", { title: why }, prose(sentence(why))),
     ),
-    h("td", null, badge(state)),
+    h("td", null, stateBadge(summary)),
     h("td", null, h("div.progress", null, progressBar(summary), endedOfBudget(summary))),
     h("td.number", null, trials.running || "–"),
     h(
@@ -40,7 +40,7 @@ function row(summary) {
       null,
       trials.failed ? h("a.bad", { href: `${experimentLink(name)}?state=failed` }, trials.failed) : "–",
     ),
-    h("td.number", null, seconds_left === null || !workers ? "–" : `~${duration(seconds_left)}`),
+    h("td.number", null, timeLeft(summary)),
     h(
       "td.number",
       null,

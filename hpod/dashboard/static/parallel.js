@@ -1,212 +1,162 @@
 // Parallel coordinates. They are drawn here because Plotly's need WebGL and cannot be brushed by keyboard.
 
-import { setOptions } from "./address.js";
+import {
+  afterKey,
+  clamp,
+  describeBrush,
+  endsOf,
+  isDiscrete,
+  scaleOf,
+  setBrush,
+  sharesOf,
+  shifted,
+} from "./brush.js";
 import { fill, h } from "./dom.js";
-import { number, shorten } from "./format.js";
-import { brushes, position, sample, selection } from "./search.js";
-import { colors, shade } from "./theme.js";
-import { roundValues } from "./ticks.js";
+import { axesOf, linesOf, parallelFigure } from "./parallel-lines.js";
+import { legend } from "./parts.js";
+import { saveButtons } from "./saving.js";
+import { brushes } from "./search.js";
+import { colors, PAPER_WIDTH, printing } from "./theme.js";
 
-const [TOP, SPAN, GUTTER, HEIGHT] = [34, 216, 22, 284];
-const [SIDE, LEAST_GAP] = [64, 96];
-const [MOST_LINES, MOST_DIMMED, SHADES] = [400, 150, 10];
-const KEY_STEP = 0.05;
-
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
-
-/** Between a column's values and shares of its axis, which run from 0 at the foot to 1. */
-function scaleOf({ extent, log }) {
-  const [low, high] = (extent[0] <= extent[1] ? extent : [1, 1]).map((end) => (log ? Math.log10(end) : end));
-  const width = high - low;
-  return {
-    share: (value) => (width ? ((log ? Math.log10(value) : value) - low) / width : 0.5),
-    value: (share) => (log ? 10 ** (low + share * width) : low + share * width),
-  };
-}
-
-function ticksOf(column) {
-  const [low, high] = column.extent;
-  if (column.choices) {
-    const every = Math.ceil(column.choices.length / 10);
-    return column.choices
-      .map((each, index) => [index, shorten(number(each), 13)])
-      .filter(([i]) => i % every === 0);
-  }
-  if (!(low < high)) return low === high ? [[low, number(low)]] : [];
-  return roundValues(low, high, column).map((value) => [value, number(value, 6)]);
-}
+const [TOP, SPAN, HEIGHT] = [44, 216, 294];
+const [LEAST_SIDE, LEAST_GAP, LETTER] = [64, 96, 6.5];
+const DISCRETE_PAD = 6;
 
 export class Parallel {
   constructor() {
     this.canvas = h("canvas", { "aria-hidden": "true" });
     this.axes = h("div");
+    this.legend = h("span.legend");
+    this.save = saveButtons("Parallel coordinates", () => parallelFigure(this.view, this.columns));
     this.root = h("div.parallel", { style: `height: ${HEIGHT}px` }, this.canvas, this.axes);
     this.root.onpointerdown = (event) => this.startDrag(event);
     this.root.onpointermove = (event) => this.moveDrag(event);
     this.root.onpointerup = () => this.endDrag();
-    this.root.onpointercancel = () => (this.drag = null);
+    this.root.onpointercancel = () => this.dropDrag();
     new ResizeObserver(() => this.view && this.draw(this.view)).observe(this.root);
   }
 
   draw(view) {
     this.view = view;
-    this.columns = [...view.parameters, ...view.scores].map((column) => ({
-      ...column,
-      scale: scaleOf(column),
-    }));
+    this.columns = axesOf(view).map((column) => ({ ...column, scale: scaleOf(column) }));
+    // Ticks stand to the left of their axis, and a name may take two lines above it.
+    const tickRoom = ({ ticks }) => 14 + LETTER * Math.max(0, ...ticks.map(([, text]) => text.length));
+    const room = (column) => Math.max(tickRoom(column), 20 + (LETTER * column.label.length) / 1.6);
     const gaps = Math.max(1, this.columns.length - 1);
-    const width = Math.max(this.root.clientWidth, 2 * SIDE + gaps * LEAST_GAP);
-    this.gap = (width - 2 * SIDE) / gaps;
+    const leastGap = Math.max(LEAST_GAP, ...this.columns.map(room));
+    this.side = Math.max(LEAST_SIDE, tickRoom(this.columns[0]), leastGap / 2);
+    const width = Math.max(printing ? PAPER_WIDTH : this.root.clientWidth, 2 * this.side + gaps * leastGap);
+    this.gap = (width - 2 * this.side) / gaps;
+    this.root.style.setProperty("--to-paper", Math.min(1, PAPER_WIDTH / width));
     this.drawAxes();
-    const basis = [view.matching, width, colors()];
+    const basis = [view.matching, view.selected, width, colors()];
     if (!basis.every((each, index) => each === this.basis?.[index])) this.drawLines(width);
     this.basis = basis;
   }
 
   drawLines(width) {
-    const { matching, ordered, ranked } = this.view;
-    const ratio = devicePixelRatio;
+    const ratio = Math.max(devicePixelRatio, printing ? 3 : 1);
     Object.assign(this.canvas, { width: width * ratio, height: HEIGHT * ratio });
     this.canvas.style.width = `${width}px`;
     const pen = this.canvas.getContext("2d");
     pen.scale(ratio, ratio);
-    const stroke = (row, color, alpha, thickness) => {
+    const { lines, keys } = linesOf(this.view, this.columns);
+    for (const { shares, color, alpha, thickness, dotted } of lines) {
       Object.assign(pen, { strokeStyle: color, globalAlpha: alpha, lineWidth: thickness });
+      pen.setLineDash(dotted ? [3, 3] : []);
       pen.beginPath();
-      this.columns.forEach((column, index) => {
-        const value = position(column, row);
-        pen.lineTo(
-          SIDE + index * this.gap,
-          TOP + (value === null ? SPAN + GUTTER : SPAN * (1 - column.scale.share(value))),
-        );
-      });
+      shares.forEach((share, index) => pen.lineTo(this.side + index * this.gap, TOP + SPAN * (1 - share)));
       pen.stroke();
-    };
-    const hasScore = (row) => this.view.score.of(row) !== null;
-    if (matching !== ordered)
-      sample(ordered.filter(hasScore), MOST_DIMMED).forEach((row) => stroke(row, colors().dim, 0.3, 1));
-    const lines = sample(matching.filter(hasScore), MOST_LINES);
-    const shades = Array.from({ length: SHADES + 1 }, (_, index) => shade(index / SHADES));
-    const alpha = clamp(6 / Math.sqrt(lines.length), 0.3, 0.85);
-    for (const row of lines.toReversed()) {
-      // The root spends more of the colours on the best trials.
-      const share = row.place === null ? 1 : Math.sqrt(row.place / ranked.length);
-      stroke(row, shades[Math.round(share * SHADES)], alpha, 1);
     }
-    const chosen = [...selection()];
-    if (lines[0]?.place === 0) stroke(lines[0], colors().text, 1, 2);
-    for (const row of ordered.filter((each) => chosen.includes(each.number))) {
-      stroke(row, colors()[`series-${chosen.indexOf(row.number) % 6}`], 1, 2.5);
-    }
+    fill(this.legend, legend(keys));
   }
 
-  /** A column's brush as two shares of its axis, or null. */
-  sharesOf(column) {
-    if (this.drag?.key === column.key && this.drag.shares) return this.drag.shares;
-    return (
-      brushes()
-        .get(column.key)
-        ?.map((end) => clamp(column.scale.share(end) || 0, 0, 1)) ?? null
-    );
+  /** A column's brush, also while it is being dragged. */
+  brushOf(column) {
+    return (this.drag?.key === column.key && this.drag.ends) || brushes().get(column.key);
   }
 
   drawAxes() {
-    const down = (share) => `${(1 - share) * SPAN}px`;
-    fill(
-      this.axes,
-      this.columns.map((column, index) => {
-        const [shares, ends] = [this.sharesOf(column), brushes().get(column.key)];
-        const kept = !ends
-          ? "all"
-          : column.choices
-            ? column.choices.filter((_, place) => place >= ends[0] && place <= ends[1]).join(", ") || "none"
-            : ends.map((end) => number(end)).join(" to ");
-        const attributes = {
-          "data-key": column.key,
-          tabindex: 0,
-          role: "slider",
-          "aria-orientation": "vertical",
-          "aria-label": `Filter by ${column.name}`,
-          "aria-valuetext": kept,
-          "aria-valuenow": Math.round(50 * (shares ? shares[0] + shares[1] : 1)),
-          style: `left: ${SIDE + index * this.gap}px; top: ${TOP}px; height: ${SPAN}px`,
-          onkeydown: (event) => this.press(event, column),
-        };
-        return h(
-          "div.axis",
-          attributes,
-          h(
-            "span.name",
-            { title: column.name, style: `max-width: ${Math.min(this.gap - 8, 2 * SIDE)}px` },
-            h("bdi", null, column.name),
-          ),
-          shares &&
-            h("div.brush", {
-              title: kept,
-              style: `top: ${down(shares[1])}; height: ${(shares[1] - shares[0]) * SPAN}px`,
-            }),
-          ticksOf(column).map(([value, text]) =>
-            h("span.tick", { style: `top: ${down(column.scale.share(value))}` }, text),
-          ),
-          column.optional && h("span.tick", { style: `top: ${SPAN + GUTTER}px` }, h("em", null, "unused")),
-        );
-      }),
-    );
-  }
-
-  setBrush(column, shares) {
-    // A brush that touches an end reaches a little past it, so that rounding cannot drop the trial there.
-    const end = (share) =>
-      +column.scale.value(share >= 1 ? 1.001 : share <= 0 ? -0.001 : share).toPrecision(8);
-    setOptions({ [`brush.${column.key}`]: shares && shares.map(end).join(","), page: null });
+    const down = (share) => (1 - share) * SPAN;
+    const axis = (column, index) => {
+      const ends = this.brushOf(column);
+      const shares = ends && sharesOf(column, ends);
+      const kept = describeBrush(column, ends);
+      const pad = isDiscrete(column) ? DISCRETE_PAD : 0;
+      const attributes = {
+        "data-key": column.key,
+        tabindex: 0,
+        role: "slider",
+        "aria-orientation": "vertical",
+        "aria-label": `Filter by ${column.name}`,
+        "aria-valuetext": kept,
+        "aria-valuenow": Math.round(50 * (shares ? shares[0] + shares[1] : 1)),
+        style: `left: ${this.side + index * this.gap}px; top: ${TOP}px; height: ${SPAN}px`,
+        onkeydown: (event) => this.press(event, column),
+      };
+      const nameWidth = Math.min(this.gap - 8, 2 * this.side);
+      return h(
+        "div.axis",
+        attributes,
+        h("span.name", { title: column.name, style: `width: ${nameWidth}px` }, column.label),
+        shares &&
+          h("div.brush", {
+            title: kept,
+            style: `top: ${down(shares[1]) - pad}px; height: ${(shares[1] - shares[0]) * SPAN + 2 * pad}px`,
+          }),
+        column.ticks.map(([value, text]) =>
+          h("span.tick", { style: `top: ${down(column.scale.share(value))}px` }, text),
+        ),
+        column.gutter &&
+          h("span.tick", { style: `top: ${down(column.gutter.share)}px` }, h("em", null, column.gutter.text)),
+      );
+    };
+    fill(this.axes, this.columns.map(axis));
   }
 
   shareAt(event) {
     return clamp(1 - (event.clientY - this.root.getBoundingClientRect().top - TOP) / SPAN, 0, 1);
   }
 
+  columnAt(key) {
+    return this.columns.find((each) => each.key === key);
+  }
+
   startDrag(event) {
-    const key = event.target.closest(".axis")?.dataset.key;
-    if (!key || event.button) return;
-    const held =
-      event.target.matches(".brush") && this.sharesOf(this.columns.find((each) => each.key === key));
-    this.drag = { key, from: this.shareAt(event), held, shares: null };
+    const axis = event.target.closest(".axis");
+    // A finger scrolls the page, unless it has tapped this axis before.
+    if (!axis || event.button || (event.pointerType === "touch" && axis !== document.activeElement)) return;
+    const column = this.columnAt(axis.dataset.key);
+    const held = event.target.matches(".brush") && sharesOf(column, this.brushOf(column));
+    this.drag = { key: column.key, from: this.shareAt(event), held, ends: null };
     this.root.setPointerCapture(event.pointerId);
   }
 
   moveDrag(event) {
     if (!this.drag) return;
-    const [{ from, held, shares }, to] = [this.drag, this.shareAt(event)];
-    if (!shares && Math.abs(to - from) * SPAN < 3) return;
-    this.drag.shares = held ? shifted(held, to - from) : [Math.min(from, to), Math.max(from, to)];
+    const { key, from, held, ends } = this.drag;
+    const to = this.shareAt(event);
+    if (!ends && Math.abs(to - from) * SPAN < 3) return;
+    const shares = held ? shifted(held, to - from) : [Math.min(from, to), Math.max(from, to)];
+    this.drag.ends = endsOf(this.columnAt(key), shares);
     this.drawAxes();
   }
 
   endDrag() {
-    const { key, shares } = this.drag ?? {};
+    const { drag } = this;
     this.drag = null;
-    if (key)
-      this.setBrush(
-        this.columns.find((each) => each.key === key),
-        shares,
-      );
+    if (drag) setBrush(this.columnAt(drag.key), drag.ends);
+  }
+
+  dropDrag() {
+    this.drag = null;
+    this.drawAxes();
   }
 
   press(event, column) {
     const way = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!way && !["Escape", "Delete", "Backspace"].includes(event.key)) return;
     event.preventDefault();
-    if (!way) return this.setBrush(column, null);
-    const step = column.choices ? 1 / column.choices.length : KEY_STEP;
-    const [now, first] = [this.sharesOf(column), column.choices ? step : 0.25];
-    if (!now) return this.setBrush(column, way > 0 ? [1 - first, 1] : [0, first]);
-    if (!event.shiftKey) return this.setBrush(column, shifted(now, way * step));
-    const size = clamp(now[1] - now[0] + way * step, step, 1);
-    this.setBrush(column, shifted([now[0], now[0] + size], 0));
+    setBrush(column, way ? afterKey(column, this.brushOf(column), way, event.shiftKey) : null);
   }
-}
-
-function shifted([low, high], by) {
-  const allowed = clamp(by, -low, 1 - high);
-  return [low + allowed, high + allowed];
 }

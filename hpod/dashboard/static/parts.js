@@ -9,8 +9,15 @@ export const STATES = ["completed", "stopped", "failed", "cancelled", "running",
 /** hpod's messages put commands between backticks. */
 export const prose = (text) =>
   text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", null, part) : part));
+/** A long name, which may then be broken after its dots and slashes. */
+export const breakable = (name) =>
+  name.split(/(?<=[./])/).flatMap((part, i) => (i ? [h("wbr"), part] : part));
 export const badge = (state, text = state) =>
   h("span.badge", { "data-state": state }, text.replaceAll("_", " "));
+/** An experiment's. One that is running and can do nothing is waiting. */
+export const stateBadge = ({ state, waiting }) => badge(state === "running" && waiting ? "waiting" : state);
+export const tags = (words, tone = "") =>
+  words.map((word) => h(`span.tag${tone}`, { "data-tag": word }, word));
 export const empty = (title, text, ...more) =>
   h("div.empty", null, h("h2", null, title), h("p", null, prose(text)), ...more);
 export const notice = (tone, ...content) => h("div.notice", { "data-tone": tone }, ...content);
@@ -24,6 +31,8 @@ export const tile = (label, value, ...below) =>
   );
 export const key = (color, text, shape = "dot") =>
   h("span.key", null, h("i", { class: shape, style: `color: var(--${color})` }), text);
+export const legend = (keys = []) => keys.map(({ color, text, shape }) => key(color, text, shape));
+export const timeLeft = ({ seconds_left }) => (seconds_left === null ? "–" : `~${duration(seconds_left)}`);
 
 export function meter(share, label) {
   const range = { role: "meter", "aria-label": label, "aria-valuenow": Math.round(share * 100) };
@@ -84,15 +93,16 @@ export function experimentHeading(summary, tab, buttons) {
     ["Search", link],
     ["Fleet", `${link}/fleet`],
   ].map(([text, href]) => h("a", { href, "aria-current": text === tab && "page" }, text));
-  const reason = summary.reason && summary.state === "completed" && h("span.muted", null, summary.reason);
+  const reason =
+    summary.reason && summary.state === "completed" && h("span.muted.reason", null, summary.reason);
   return [
     h(
       "div.heading",
       null,
       h("h1", null, summary.name),
-      badge(summary.state),
-      reason,
+      stateBadge(summary),
       h("nav.tabs", { "aria-label": "Views of this experiment" }, tabs),
+      reason,
       h("div.actions", null, buttons),
     ),
     experimentNotices(summary),

@@ -1,6 +1,8 @@
 // An experiment's trials as the page holds them: their columns, their ranking, and the address's filters.
 
 import { option, optionsUnder } from "./address.js";
+import { addLabels, metricColumns, parameterColumn, scoreColumn, tableColumns } from "./columns.js";
+import { find } from "./find.js";
 
 const compareRanks = (a, b) => a.rank[0] - b.rank[0] || a.rank[1] - b.rank[1] || a.rank[2] - b.rank[2];
 const isNumber = (value) => typeof value === "number";
@@ -21,30 +23,46 @@ export function wantsLog(values) {
     : option("scale") !== "linear" && low > 0 && high / low > 10;
 }
 
-/** At most `most` of `rows`: the first fifth as they come, and an even sample of the rest. */
+/** At most `most` of `rows`: the first fifth as they come, the baseline, and an even sample of the rest. */
 export function sample(rows, most) {
   if (rows.length <= most) return rows;
   const head = Math.floor(most / 5);
   // By a hash of the number, so that the sample stays put while trials are added.
   const share = (most - head) / (rows.length - head);
-  return rows.filter((row, index) => index < head || (row.number * 0.6180339887) % 1 < share).slice(0, most);
+  const drawn = rows.filter((row, index) => index < head || (row.number * 0.6180339887) % 1 < share);
+  return [...new Set([...drawn.slice(0, most), ...rows.filter((row) => row.baseline)])];
 }
 
 export const selection = () => new Set((option("selected") ?? "").split(",").filter(Boolean).map(Number));
 
-/** A brush is `low,high`: two values, or on an axis of choices two positions. */
+/** The name of a selected trial's colour. */
+export const seriesOf = (row) => `series-${[...selection()].indexOf(row.number) % 6}`;
+
+/** A brush is `low,high`: two values, or on an axis of choices two positions. An empty end is open. */
 export function brushes() {
-  const parsed = optionsUnder("brush.").map(([key, text]) => [key, text.split(",").map(Number)]);
-  return new Map(parsed.filter(([, ends]) => ends.length === 2 && ends.every(Number.isFinite)));
+  const ends = (text) =>
+    text.split(",").map((end, side) => (end ? Number(end) : side ? Infinity : -Infinity));
+  const parsed = optionsUnder("brush.").map(([key, text]) => [key, ends(text)]);
+  return new Map(parsed.filter(([, ends]) => ends.length === 2 && !ends.some(Number.isNaN)));
 }
 
 export class Search {
   rows = new Map();
   mark = "";
 
+  get metricColumns() {
+    return this.metrics ? metricColumns(this.metrics, this.summary.objectives.length) : [];
+  }
+
+  /** What to ask the server. Rows carry only some metrics, so a new column needs them all again. */
+  get query() {
+    const metrics = this.metricColumns.filter((column) => column.shown).map((column) => column.place);
+    return { metrics, mark: metrics.every((place) => this.carried.includes(place)) ? this.mark : "" };
+  }
+
   /** Takes the server's answer, which holds only the rows that changed. */
   absorb({ rows, whole, ...data }) {
-    const changed = data.mark !== this.mark;
+    const changed = whole || data.mark !== this.mark;
     Object.assign(this, data);
     if (whole) this.rows.clear();
     for (const row of rows) {
@@ -56,10 +74,13 @@ export class Search {
 
   /** What the charts and the table show, under the address's options. */
   get view() {
-    const basis = JSON.stringify([option("objective"), option("scale")]);
+    const basis = JSON.stringify([option("objective"), option("scale"), optionsUnder("column.")]);
     if (this.derived?.basis !== basis) this.derived = { basis, ...this.arrange() };
-    const filters = JSON.stringify([[...brushes()], option("state"), option("find"), option("selected")]);
-    if (this.derived.filters !== filters) Object.assign(this.derived, { filters, matching: this.filter() });
+    const filters = JSON.stringify([optionsUnder("brush."), ...["state", "find", "selected"].map(option)]);
+    if (this.derived.filters !== filters) {
+      const selected = [...selection()].map((number) => this.rows.get(number)).filter(Boolean);
+      Object.assign(this.derived, { filters, selected, matching: this.filter() });
+    }
     return this.derived;
   }
 
@@ -70,25 +91,37 @@ export class Search {
       objectives.findIndex((each) => each.name === option("objective")),
     );
     const all = [...this.rows.values()];
-    const sign = objectives[index].maximize ? -1 : 1;
-    const byScore = (a, b) => sign * (a.scores[index] - b.scores[index]);
+    const scores = objectives.map((each, place) => scoreColumn(each, place, all));
+    const parameters = this.parameters.map((each, place) => parameterColumn(each, place, all));
+    addLabels(scores);
+    addLabels(parameters);
+    const score = scores[index];
+    const byScore = (a, b) => (score.maximize ? -1 : 1) * (score.of(a) - score.of(b));
     const compare = index ? byScore : compareRanks;
     const ranked = all.filter((row) => row.rank).sort((a, b) => compare(a, b) || a.number - b.number);
     const unranked = all.filter((row) => !row.rank).sort((a, b) => a.number - b.number);
     ranked.forEach((row, place) => (row.place = place));
     unranked.forEach((row) => (row.place = null));
-    const scores = objectives.map(({ name, maximize }, each) => {
-      const of = (row) => row.scores[each];
-      const values = all.map(of);
-      return { key: `score:${name}`, name, maximize, of, extent: extent(values), log: wantsLog(values) };
-    });
-    const parameters = this.parameters.map((each, place) => parameterColumn(each, place, all));
-    return { index, score: scores[index], scores, parameters, ranked, ordered: [...ranked, ...unranked] };
+    const single = objectives.length === 1;
+    const view = {
+      index,
+      score,
+      scores,
+      parameters,
+      ranked,
+      ordered: [...ranked, ...unranked],
+      firstRuns: new Map(all.toSorted((a, b) => b.number - a.number).map((row) => [row.point, row.number])),
+      front: new Set(this.front),
+      // The one source of every "best" on the page. With several objectives there is none.
+      best: single ? ranked[0] : undefined,
+      leaderName: `best${single ? "" : ` in ${score.label}`}, trial ${ranked[0]?.number}`,
+    };
+    return { ...view, columns: tableColumns(view, this.metricColumns) };
   }
 
   filter() {
-    const { ordered, parameters, scores } = this.derived;
-    const [state, words, ranges] = [option("state"), option("find")?.toLowerCase(), brushes()];
+    const { ordered, parameters, scores, front } = this.derived;
+    const [state, ranges] = [option("state"), brushes()];
     const tests = [...parameters, ...scores]
       .filter(({ key }) => ranges.has(key))
       .map((column) => {
@@ -98,34 +131,15 @@ export class Search {
           return value !== null && value >= low && value <= high;
         };
       });
-    const among = { selected: selection, front: () => new Set(this.front) };
-    const numbers = Object.hasOwn(among, state) && among[state]();
+    const numbers = state === "selected" ? selection() : state === "front" && front;
     if (state) tests.push((row) => (numbers ? numbers.has(row.number) : row.state === state));
-    if (words)
-      tests.push((row) =>
-        `${row.number} ${row.params.join(" ")} ${row.reason}`.toLowerCase().includes(words),
-      );
-    return tests.length ? ordered.filter((row) => tests.every((test) => test(row))) : ordered;
+    const kept = tests.length ? ordered.filter((row) => tests.every((test) => test(row))) : ordered;
+    return option("find")?.trim() ? find(kept, option("find"), this.derived) : kept;
   }
-}
-
-// An update of the space may leave trials with values that its prior no longer has.
-function parameterColumn({ name, log, choices }, place, rows) {
-  const of = (row) => row.params[place] ?? null;
-  const values = rows.map(of).filter((value) => value !== null);
-  const column = { key: `param:${name}`, name, of, optional: values.length < rows.length };
-  if (!choices && values.every(isNumber)) {
-    const ends = extent(values);
-    return { ...column, extent: ends, log: log && ends[0] > 0, whole: values.every(Number.isInteger) };
-  }
-  const listed = [...new Set([...(choices ?? []), ...values])];
-  if (listed.every(isNumber)) listed.sort((a, b) => a - b);
-  const places = new Map(listed.map((value, index) => [value, index]));
-  return { ...column, choices: listed, places, extent: [-0.5, listed.length - 0.5] };
 }
 
 /** Where a row lies along a column's axis, or null. */
 export function position(column, row) {
   const value = column.of(row);
-  return column.places && value !== null ? column.places.get(value) : value;
+  return column.places?.get(value) ?? value;
 }

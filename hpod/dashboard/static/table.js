@@ -1,17 +1,19 @@
 // The table of trials: sorted, filtered and paged by the address's options.
 
 import { option, optionsUnder, setOptions, trialLink } from "./address.js";
+import { report } from "./api.js";
+import { flagsOf, tagsOf } from "./columns.js";
+import { differs } from "./compare.js";
 import { fill, h } from "./dom.js";
-import { count, duration, number, whole } from "./format.js";
-import { badge, card, menu, STATES } from "./parts.js";
+import { count, whole } from "./format.js";
+import { badge, breakable, card, menu, STATES, tags } from "./parts.js";
 import { selection } from "./search.js";
 
 const PAGE = 15;
-const MOST_METRICS = 8;
 
 /** Rows without a value come last in either direction, and numbers before text. */
 function sorted(rows, column, descending) {
-  const pairs = rows.map((row) => [column.of(row) ?? null, row]);
+  const pairs = rows.map((row) => [(column.order ?? column.of)(row), row]);
   const compare = ([a], [b]) =>
     typeof a !== typeof b ? (typeof a === "number" ? -1 : 1) : a < b ? -1 : +(a > b);
   const present = pairs
@@ -28,51 +30,16 @@ export class Table {
     this.find = h("input", {
       type: "search",
       placeholder: "Find",
-      "aria-label": "Find in parameters and reasons",
+      "aria-label": "Find in the trials",
     });
     this.find.oninput = () => setOptions({ find: this.find.value, page: null });
     this.filters = h("div.tools");
     this.card.tools.append(this.filters, this.find);
   }
 
-  columns() {
-    const { view, metrics, front, summary } = this.search;
-    const leading = new Set(front.length ? front : [summary.best?.number]);
-    const link = (row) => [
-      h("a", { href: trialLink(this.name, row.number) }, row.number),
-      leading.has(row.number) && h("span.tag", null, front.length ? "front" : "best"),
-    ];
-    const state = (row) => [badge(row.state), row.unranked && h("span.tag.muted", null, row.unranked)];
-    const mean = { key: "mean", name: "mean of seeds", of: (row) => row.means?.[view.index] };
-    const others = metrics.map((name, index) => ({
-      key: `last:${name}`,
-      name: `last ${name}`,
-      of: (row) => row.last[index],
-    }));
-    return [
-      { key: "number", name: "Trial", of: (row) => row.number, show: link, text: true },
-      { key: "state", name: "State", of: (row) => row.state, show: state, text: true },
-      ...view.scores.map((each) => ({ ...each, show: (row) => number(each.of(row), 5) })),
-      ...(view.ordered.some((row) => row.means) ? [mean] : []),
-      { key: "step", name: "Step", of: (row) => row.step },
-      ...view.parameters.map((each) => ({
-        ...each,
-        text: each.choices?.some((value) => typeof value === "string"),
-      })),
-      ...others.slice(view.scores.length, view.scores.length + MOST_METRICS),
-      {
-        key: "seconds",
-        name: "Time",
-        of: (row) => row.seconds,
-        show: (row) => row.seconds > 0 && duration(row.seconds),
-      },
-      { key: "reason", name: "Why", of: (row) => row.reason || null, text: true },
-    ];
-  }
-
   draw() {
-    const { matching, ordered } = this.search.view;
-    const columns = this.columns();
+    const { matching, ordered, columns, selected } = this.search.view;
+    const differing = new Set(this.search.view.parameters.filter((column) => differs(column, selected)));
     const descending = option("sort")?.startsWith("-");
     const by = columns.find(({ key }) => key === option("sort")?.replace(/^-/, ""));
     const pages = Math.max(1, Math.ceil(matching.length / PAGE));
@@ -86,11 +53,11 @@ export class Table {
         ? h(
             "table",
             null,
-            h("thead", null, h("tr", null, h("th", { "aria-label": "Selected" }), head)),
+            h("thead", null, h("tr", null, h("th.pick", { "aria-label": "Selected" }), head)),
             h(
               "tbody",
               null,
-              rows.map((row) => this.row(row, columns)),
+              rows.map((row) => this.row(row, differing)),
             ),
           )
         : h("p.message", null, none),
@@ -108,7 +75,8 @@ export class Table {
     fill(
       this.card.note,
       h("span.count", null, matching === ordered ? total : `${whole(matching.length)} of ${total} match`),
-      !by && rows.length > 1 && h("span", null, "Best first. Tick trials to follow them in the charts."),
+      rows.length > 1 &&
+        h("span", null, `${by ? "" : "Best first. "}Tick trials to follow and compare them.`),
       pages > 1 &&
         h(
           "div.tools.end",
@@ -120,31 +88,52 @@ export class Table {
     );
   }
 
-  header({ key, name, text }, active, descending) {
+  header({ key, name, over, left }, active, descending) {
     const onclick = () => setOptions({ sort: !active ? key : descending ? null : `-${key}`, page: null });
     const order = active && (descending ? "descending" : "ascending");
     // A long name takes two lines, so that its column stays as narrow as its values.
-    const [, group, rest] = (name.length > 10 && name.match(/^(last |.*[./])(.+)$/s)) || [null, null, name];
+    const [, group, rest] = (name.length > 10 && name.match(/^(last |.*[./])(.+)$/s)) || [null, "", name];
+    const above = over ? `${over} ${group}` : group;
     return h(
       "th",
-      { scope: "col", "data-key": key, "aria-sort": order, class: !text && "number" },
-      h("button", { type: "button", title: name, onclick }, group && h("small", null, group), rest),
+      {
+        scope: "col",
+        "data-key": key,
+        "aria-sort": order,
+        class: key === "number" ? "trial" : !left && "number",
+      },
+      h(
+        "button",
+        { type: "button", title: name, onclick },
+        above && h("small", null, breakable(above)),
+        rest,
+      ),
     );
   }
 
-  row(row, columns) {
+  cell(row, column, marked) {
+    const { view } = this.search;
+    if (column.key === "number") {
+      return h(
+        "td.trial",
+        null,
+        h("a", { href: trialLink(this.name, row.number) }, row.number),
+        tags(tagsOf(row, view)),
+      );
+    }
+    if (column.key === "state") return h("td", null, badge(row.state), tags(flagsOf(row, view), ".muted"));
+    const kinds = [column.key === "reason" && "why", !column.left && "number", marked && "differs"];
+    return h("td", { class: kinds.filter(Boolean).join(" "), title: column.of(row) }, column.text(row));
+  }
+
+  /** `differing` are the columns in which the selected trials differ. */
+  row(row, differing) {
     const onchange = () => {
       const chosen = selection();
       if (!chosen.delete(row.number)) chosen.add(row.number);
       setOptions({ selected: [...chosen].join(",") });
     };
     const checked = selection().has(row.number);
-    const cell = ({ key, of, show, text }) =>
-      h(
-        "td",
-        { class: key === "reason" ? "why" : !text && "number", title: !show && of(row) },
-        show ? show(row) : number(of(row)),
-      );
     return h(
       "tr",
       { "data-key": row.number, class: checked && "selected" },
@@ -153,7 +142,29 @@ export class Table {
         null,
         h("input", { type: "checkbox", checked, onchange, "aria-label": `Select trial ${row.number}` }),
       ),
-      columns.map(cell),
+      this.search.view.columns.map((column) => this.cell(row, column, checked && differing.has(column))),
+    );
+  }
+
+  metricPicker() {
+    const { metricColumns, carried } = this.search;
+    const offered = metricColumns.filter(({ place }) => !report || carried.includes(place));
+    const box = ({ metric, shown, usual }) => {
+      const onchange = () => {
+        setOptions({ [`column.${metric}`]: shown === usual ? +!shown : null });
+        dispatchEvent(new Event("refresh"));
+      };
+      return h(
+        "label",
+        { "data-key": metric },
+        h("input", { type: "checkbox", checked: shown, onchange }),
+        metric,
+      );
+    };
+    const title = `Metrics: ${offered.filter((each) => each.shown).length} of ${offered.length}`;
+    return (
+      offered.length > 0 &&
+      h("details.picker", null, h("summary.button", null, title), h("div", null, offered.map(box)))
     );
   }
 
@@ -178,6 +189,7 @@ export class Table {
       this.filters,
       selection().size > 0 && clear("Clear selection", ["selected"]),
       set.length > 0 && clear("Clear filters", set),
+      this.metricPicker(),
       menu("Show", "state", choices),
     );
     if (this.find.value !== (option("find") ?? "")) this.find.value = option("find") ?? "";

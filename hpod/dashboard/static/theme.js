@@ -2,11 +2,14 @@
 
 const CHOICES = ["auto", "light", "dark"];
 const NAMES = [
-  ...["text", "muted", "line", "grid", "card", "accent", "best", "worst", "dim"],
+  ...["text", "muted", "line", "grid", "card", "accent", "best", "worst", "dim", "baseline"],
   ...["queued", "running", "paused", "completed", "stopped", "failed", "cancelled"],
   ...["series-0", "series-1", "series-2", "series-3", "series-4", "series-5"],
 ];
 let resolved = null;
+
+export const PAPER_WIDTH = 660;
+export let printing = false;
 
 export function colors() {
   if (!resolved) {
@@ -39,7 +42,7 @@ function withStorage(use) {
 export function startTheme(button, changed) {
   let choice = CHOICES.find((each) => each === withStorage((storage) => storage.getItem("theme"))) ?? "auto";
   const apply = () => {
-    document.documentElement.style.colorScheme = choice === "auto" ? "" : choice;
+    document.documentElement.style.colorScheme = printing ? "light" : choice === "auto" ? "" : choice;
     button.textContent = `Theme: ${choice}`;
     resolved = null;
     changed();
@@ -50,5 +53,11 @@ export function startTheme(button, changed) {
     apply();
   };
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", apply);
+  for (const type of ["beforeprint", "afterprint"]) {
+    addEventListener(type, () => {
+      printing = type === "beforeprint";
+      apply();
+    });
+  }
   apply();
 }

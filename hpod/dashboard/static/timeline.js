@@ -1,7 +1,9 @@
 // Attempts over time, in a lane for each worker or device.
 
-import { hover, label } from "./chart.js";
 import { duration, localTime } from "./format.js";
+import { abridge } from "./labels.js";
+import { BASELINE } from "./marks.js";
+import { hover, label } from "./plotly.js";
 import { colors } from "./theme.js";
 
 /** The colour of each outcome, where it is not that of the state with its name. */
@@ -14,7 +16,15 @@ const COLORS = {
   superseded: "paused",
   preempted: "paused",
 };
-export const colorOf = (outcome) => COLORS[outcome] ?? outcome;
+const LEGEND = {
+  completed: "completed",
+  stopped: "stopped",
+  running: "running",
+  failed: "failed",
+  paused: "paused or interrupted",
+  cancelled: "cancelled",
+};
+const colorOf = (outcome) => COLORS[outcome] ?? outcome;
 export const isLost = ({ outcome }) => outcome === "lost" || outcome === "superseded";
 
 const natural = new Intl.Collator("en", { numeric: true }).compare;
@@ -47,7 +57,7 @@ export function timelineFigure(rows) {
   const bars = rows.flatMap((row, y) => row.bars.map((bar) => ({ ...bar, y })));
   const describe = (bar) =>
     hover(
-      `${bar.experiment}, trial ${bar.trial}`,
+      `${bar.experiment}, trial ${bar.trial}${bar.baseline ? ", baseline" : ""}`,
       bar.attempt > 1 && `attempt ${bar.attempt}, from step ${bar.from_step}`,
       `${bar.outcome.replaceAll("_", " ")}, ${duration(bar.ended - bar.started)}`,
       bar.reason,
@@ -82,17 +92,26 @@ export function timelineFigure(rows) {
     x: bars.map((bar) => (bar.ended - bar.started) * 1000),
     marker: { color: bars.map(fill), line: { color: bars.map(outline), width: 1 } },
   };
+  const restarts = bars.filter((bar) => bar.attempt > 1);
+  const losses = bars.filter(isLost);
+  const baseline = bars.filter((bar) => bar.baseline);
+  const used = new Set(bars.map((bar) => colorOf(bar.outcome)));
+  const lanes = rows.map((row) => row.name).filter(Boolean);
+  const short = abridge(lanes, 40);
   return {
     data: [
       spans,
-      marks(
-        bars.filter((bar) => bar.attempt > 1),
-        "started",
-        "triangle-right",
-        colors().text,
-      ),
-      marks(bars.filter(isLost), "ended", "x", colors().failed),
+      marks(restarts, "started", "triangle-right", colors().text),
+      marks(losses, "ended", "x", colors().failed),
+      marks(baseline, "started", "star", colors().baseline),
     ],
+    keys: [
+      ...Object.entries(LEGEND).map(([color, text]) => used.has(color) && { color, text }),
+      losses.length > 0 && { color: "failed", text: "worker lost", shape: "cross" },
+      restarts.length > 0 && { color: "text", text: "restart", shape: "arrow" },
+      baseline.length > 0 && { ...BASELINE, shape: "star" },
+    ].filter(Boolean),
+    height: Math.max(240, 80 + 24 * rows.length),
     layout: {
       barmode: "overlay",
       margin: { l: 56, r: 12, t: 4, b: 40 },
@@ -102,7 +121,7 @@ export function timelineFigure(rows) {
         showgrid: false,
         range: [rows.length - 0.5, -0.5],
         tickvals: rows.map((_, index) => index),
-        ticktext: rows.map((row) => label(row.name, 52)),
+        ticktext: rows.map((row) => label(short[lanes.indexOf(row.name)] ?? "")),
       },
     },
   };

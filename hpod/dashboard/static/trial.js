@@ -1,14 +1,16 @@
 // One trial: why it is as it is, its configuration, curves, attempts and output.
 
 import { experimentLink, trialLink } from "./address.js";
-import { get, report, url } from "./api.js";
+import { get, report } from "./api.js";
 import { Chart } from "./chart.js";
 import { trialButtons } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { curvesFigure } from "./figures.js";
 import { count, duration, localTime, number, sentence, size } from "./format.js";
+import { abridge } from "./labels.js";
 import { Log } from "./log.js";
-import { badge, card, key, notice, prose, table, tile } from "./parts.js";
+import { badge, card, notice, prose, table, tags, tile } from "./parts.js";
+import { saveArchive } from "./saving.js";
 import { colors } from "./theme.js";
 
 const COLUMNS = [
@@ -34,6 +36,7 @@ export class TrialView {
       h("div"),
     ];
     [this.config, this.facts] = [h("pre", { tabindex: 0 }), h("div")];
+    this.more = h("span.end");
     this.log = new Log(name, trial);
     this.curves = card("curves", "Curves", this.panels);
     const config = card("config", "Configuration", this.config, this.facts);
@@ -57,7 +60,17 @@ export class TrialView {
 
   async load() {
     this.data = await get("trial", { name: this.name, trial: this.number });
+    this.id = this.data.summary.id;
     await this.log.load();
+  }
+
+  async download(part) {
+    if (this.fetching) return;
+    this.fetching = part;
+    this.drawHeading();
+    await saveArchive({ name: this.name, trial: this.number, part });
+    this.fetching = null;
+    this.drawHeading();
   }
 
   async copy(button) {
@@ -83,11 +96,21 @@ export class TrialView {
 
   drawHeading() {
     const { trial, summary, reasons, checkpoint_bytes, files_bytes } = this.data;
+    const roles = [
+      summary.best?.number === this.number && "best",
+      trial.baseline && "baseline",
+      trial.confirming && "confirming",
+    ];
     const download = (part, bytes) => {
-      const href = url("download", { name: this.name, trial: this.number, part });
-      return bytes && !report
-        ? h("a.button", { href, download: "", "data-key": part }, `Download ${part} (${size(bytes)})`)
-        : null;
+      const text = this.fetching === part ? "Fetching…" : `Download ${part} (${size(bytes)})`;
+      const onclick = () => this.download(part);
+      const attributes = {
+        type: "button",
+        "data-key": part,
+        "aria-disabled": this.fetching && "true",
+        onclick,
+      };
+      return bytes && !report ? h("button", attributes, text) : null;
     };
     fill(
       this.heading,
@@ -102,7 +125,7 @@ export class TrialView {
           `Trial ${this.number}`,
         ),
         badge(trial.state),
-        summary.best?.number === this.number && h("span.tag", null, "best"),
+        tags(roles.filter(Boolean)),
         h(
           "div.actions",
           null,
@@ -125,7 +148,11 @@ export class TrialView {
     const seconds = attempts.reduce((sum, each) => sum + Math.max(0, (each.ended ?? now) - each.started), 0);
     const score = ({ name }) =>
       Object.hasOwn(scores, name)
-        ? tile(name, number(scores[name], 6), `The score, from step ${score_step}`)
+        ? tile(
+            name,
+            number(scores[name], 6),
+            `${spread?.runs > 1 ? "This seed's" : "The"} score, from step ${score_step}`,
+          )
         : tile(name, "–", "No score");
     const deviation = spread?.deviation ? `Deviation ${number(spread.deviation, 3)}` : "";
     const kept = checkpoint_step !== null;
@@ -149,17 +176,23 @@ export class TrialView {
   }
 
   drawCurves() {
-    const { curves, rungs } = this.data;
-    for (const { metric, x, y } of curves) {
+    const { curves, curves_left_out, rungs, summary } = this.data;
+    const titles = abridge(
+      curves.map(({ metric }) => metric),
+      30,
+    );
+    curves.forEach(({ metric, x, y }, index) => {
       if (!this.charts.has(metric)) {
         this.charts.set(metric, new Chart(`Curve of ${metric}`));
         this.panels.append(this.charts.get(metric).root);
+        if (!index) this.curves.note.append(this.charts.get(metric).legend, this.more);
       }
-      this.charts
-        .get(metric)
-        .show(() => curvesFigure([{ x, y, name: metric, color: colors().accent, width: 2 }], metric, rungs));
-    }
-    fill(this.curves.note, rungs.length > 0 && key("muted", "rung", "dashes"));
+      const maximize = summary.objectives.some((each) => each.name === metric && each.maximize);
+      const line = () => ({ x, y, name: metric, color: colors().accent, width: 2 });
+      this.charts.get(metric).show(() => curvesFigure([line()], titles[index], rungs, { maximize }));
+    });
+    const rest = `${count(curves_left_out, "more metric")} can be chosen in the experiment's learning curves`;
+    fill(this.more, curves_left_out > 0 && !report && rest);
   }
 
   drawConfig() {
