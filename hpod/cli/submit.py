@@ -12,6 +12,8 @@ from hpod.cli.options import DURATION, broker_option, echo_json, find_experiment
 from hpod.cli.worker import worker_options
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from hpod.client.experiment import Experiment
     from hpod.client.status import Status
 
@@ -23,6 +25,12 @@ _fresh_option = click.option("--fresh", is_flag=True, help="Start a new experime
 
 def _stream(as_json: bool) -> TextIO:
     return sys.stderr if as_json else sys.stdout
+
+
+def add_report(experiment: Experiment, folder: Path) -> None:
+    from hpod.dashboard.report import add_to_run  # only now, so that it does not delay the start
+
+    add_to_run(experiment, folder)
 
 
 def _exit_with(status: Status, as_json: bool) -> None:
@@ -66,7 +74,8 @@ def run(
 
     keys = {key: value for key, value in {"name": name, "pool": pool}.items() if value is not None}
     order = running.Order(given=file, sets=sets, keys=keys, fresh=fresh, broker=broker)
-    experiment, status = running.run(order, workers, _stream(as_json), debug, mirror=not no_export)
+    stream = _stream(as_json)
+    experiment, status = running.run(order, workers, stream, debug, not no_export, on_export=add_report)
     _exit_with(experiment.status() if as_json else status, as_json)
 
 

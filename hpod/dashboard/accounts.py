@@ -10,6 +10,7 @@ from hpod.client.reading import BrokerSource
 from hpod.client.status import Status
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
+from hpod.results.savings import savings
 from hpod.spec.settings import Settings
 
 _RECENT_TRIALS = 60
@@ -93,16 +94,5 @@ def _spent(trial: Trial, now: float) -> float:
 def compute(
     trials: Collection[Trial], max_steps: Callable[[Mapping[str, Any]], int | None]
 ) -> dict[str, Any]:
-    """Skipped steps are priced as those of completed trials: a stopped one's time is mostly its start."""
-    completed = [each for each in trials if each.state is TrialState.COMPLETED and each.progress.step]
-    stopped = [each for each in trials if each.state is TrialState.STOPPED]
-    longest = max((each.progress.step for each in completed), default=0)
-    skipped = sum(max(0, (max_steps(each.params) or longest) - each.progress.step) for each in stopped)
-    pace = statistics.median(each.seconds / each.progress.step for each in completed) if completed else None
-    return {
-        "seconds": sum(_spent(each, each.updated) for each in trials),
-        "steps": sum(each.progress.step for each in trials),
-        "stopped": len(stopped),
-        "saved_steps": skipped,
-        "saved_seconds": None if pace is None else skipped * pace,
-    }
+    seconds = sum(_spent(each, each.updated) for each in trials)
+    return {"seconds": seconds, **savings(trials, max_steps)}

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from hpod.client.experiment import Experiment, source_of
 from hpod.dashboard.curves import Curves
+from hpod.dashboard.explainer import Explainer
 from hpod.dashboard.rows import Rows
 from hpod.model.trial import Trial
 
@@ -29,6 +30,7 @@ class Ledger:
         self.trials: dict[int, Trial] = {}
         self.rows = Rows(self.overview.objectives)
         self.curves = Curves(self.source)
+        self.explainer = Explainer(self.source)
         self._epoch = secrets.token_hex(4)
         self._cursor = 0
         self._seen_at: dict[int, int] = {}

@@ -76,7 +76,8 @@ def _data_url(script: bytes) -> str:
 
 def _gather(views: Views, name: str) -> Data:
     trial_count = sum(views.find(name).status(queues=False).trials.values())
-    experiment = views.experiment(name, metrics=range(_MOST_METRIC_VALUES // max(1, trial_count)))
+    metrics = range(_MOST_METRIC_VALUES // max(1, trial_count))
+    experiment = views.experiment(name, metrics=metrics, patience_s=None)
     numbers = _detailed(experiment["rows"], experiment["front"])
     trials = {number: views.trial(name, number) for number in numbers}
     logs = {number: views.log(name, number, OutputCursor(), _LOG_BYTES) for number in numbers}
@@ -89,7 +90,8 @@ def _detailed(rows: list[Data], front: list[int]) -> list[int]:
     ranked = sorted((each for each in rows if each["rank"]), key=lambda each: each["rank"])
     best = list(dict.fromkeys([*front, *(each["number"] for each in ranked)]))[:_BEST]
     failed = [each["number"] for each in rows if each["state"] == "failed"][:_FAILED]
-    chosen = {*best, *failed}
+    baseline = [each["number"] for each in rows if each.get("baseline")][:_FAILED]
+    chosen = {*best, *failed, *baseline}
     rest = [each["number"] for each in rows if each["number"] not in chosen]
     room = _BEST + _FAILED + _OTHERS - len(chosen)
     return sorted([*chosen, *rest[:: math.ceil(len(rest) / room) or 1]])

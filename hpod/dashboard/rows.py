@@ -98,6 +98,8 @@ class Rows:
         if trial.spread:
             row["means"] = self._by_objective(trial.spread.means)
             row["runs"] = trial.spread.runs
+        if trial.baseline:
+            row["baseline"] = True
         if trial.confirming:
             row["confirming"] = True
         if trial.discarded or (not trial.feasible and progress.reports):

@@ -20,7 +20,7 @@ from hpod.client.experiment import Experiment, source_of
 from hpod.client.reading import DeletedError, OutputCursor
 from hpod.client.status import Status
 from hpod.dashboard import accounts
-from hpod.dashboard.importance import importances
+from hpod.dashboard.explainer import basis_of
 from hpod.dashboard.ledger import Ledger
 from hpod.dashboard.reasons import in_hindsight, reasons
 from hpod.dashboard.rows import cell
@@ -30,6 +30,7 @@ from hpod.model.states import ExperimentState
 from hpod.results import ranking
 from hpod.results.formats import strict
 from hpod.results.trial import TrialResult, record_of
+from hpod.search.discovery import space_of
 
 Data = dict[str, Any]
 
@@ -38,6 +39,7 @@ MOST_ATTEMPTS = 1500
 _MOST_LEDGERS = 12
 _ON_THE_TIMELINE = 6
 _MOST_CURVES = 24
+_EXPLAINING_S = 0.1
 
 
 class Views:
@@ -87,23 +89,36 @@ class Views:
         self._listed = listed
         return {"experiments": [summary for _, _, summary in listed.values()]}
 
-    def experiment(self, name: str, mark: str = "", metrics: Collection[int] = ()) -> Data:
-        """With only the rows that changed after `mark`, unless `whole`. They carry the `metrics` too."""
+    def experiment(
+        self,
+        name: str,
+        mark: str = "",
+        metrics: Collection[int] = (),
+        patience_s: float | None = _EXPLAINING_S,
+    ) -> Data:
+        """With only the rows that changed after `mark`, unless `whole`. They carry the `metrics` too.
+
+        The explanation is the one before, if a new one is not ready within `patience_s`.
+        """
         with self._fresh(self.find(name)) as ledger:
             changed = ledger.since(mark)
-            settings = ledger.overview.settings
             carried = ledger.rows.carried(metrics)
-            trials = ledger.trials.values() if changed is None else changed
-            return {
+            trials = list(ledger.trials.values())
+            overview = ledger.overview
+            space = ledger.derived("space", lambda: space_of(overview.settings.space, trials))
+            data = {
                 **self._heading(ledger, ledger.experiment.status(queues=False)),
                 **ledger.derived("analysis", lambda: _analysis(ledger)),
                 "mark": ledger.mark,
                 "whole": changed is None,
-                "rows": [ledger.rows.row(each, carried) for each in trials],
-                "parameters": ledger.rows.parameters(settings.space),
+                "rows": [ledger.rows.row(each, carried) for each in (trials if changed is None else changed)],
+                "parameters": ledger.rows.parameters(space),
                 "metrics": ledger.rows.metrics,
                 "carried": list(carried),
             }
+            explainer = ledger.explainer
+            explainer.follow(trials, overview, ledger.derived("basis", lambda: basis_of(trials, overview)))
+        return data | {"explanation": explainer.latest(patience_s)}
 
     def _heading(self, ledger: Ledger, status: Status) -> Data:
         return {"summary": _summary(ledger.experiment, status), "may_control": self._may_control}
@@ -140,14 +155,17 @@ class Views:
             }
 
     def log(self, name: str, number: int, cursor: OutputCursor, most_bytes: int = LOG_BYTES) -> Data:
-        """As bytes, since a piece may end inside a character."""
+        """As bytes, since a piece may end inside a character. `unfinished` is still being redrawn."""
         experiment = self.find(name)
+        source = source_of(experiment)
+        record = record_of(experiment.trial(number))
         text = b""
         cut = False
-        for piece in source_of(experiment).output(record_of(experiment.trial(number)), cursor):
+        for piece in source.output(record, cursor):
             cut |= len(text) + len(piece) > most_bytes
             text = (text + piece)[-most_bytes:]
-        return {"bytes": base64.b64encode(text).decode(), "cut": cut, **vars(cursor)}
+        bars = source.unfinished_output(record).decode(errors="replace")
+        return {"bytes": base64.b64encode(text).decode(), "unfinished": bars, "cut": cut, **vars(cursor)}
 
     def fleet(self, name: str | None = None) -> Data:
         """For one experiment, or else for the newest few, those that have not ended first."""
@@ -215,7 +233,6 @@ def _analysis(ledger: Ledger) -> Data:
     return {
         "compute": _compute(ledger),
         "rungs": sorted({rung for each in trials for rung in each.rungs}),
-        "importances": [importances(trials, overview.settings.space, each) for each in objectives],
         "front": [each.number for each in ranking.pareto(results, objectives)] if len(objectives) > 1 else [],
     }
 
@@ -229,6 +246,7 @@ def _attempts(ledger: Ledger) -> list[Data]:
         {"experiment": ledger.experiment.name, "trial": trial.number, "attempt": index + 1}
         | {key: getattr(each, key) for key in ("worker", "host", "devices", "started", "ended", "outcome")}
         | {"reason": in_hindsight(each.reason)[:200], "from_step": each.from_step}
+        | {"baseline": trial.baseline}
         for trial, index, each in newest
     ]
 

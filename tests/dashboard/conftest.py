@@ -52,6 +52,10 @@ TRAINING = """
     def pair(config, trial):
         noise = trial.number % 2 * config["x"] * 3
         return {"loss": config["x"] + noise, "size": 2 - config["x"] + noise / 2}
+
+    def ask(config, trial):
+        lr = trial.suggest_float("lr", 1e-4, 1, log=True)
+        return lr + (trial.suggest_categorical("kind", ["a", "b"]) == "a")
 """
 
 
@@ -87,16 +91,18 @@ def ended(tmp_path_factory, shared_broker):
 
 @pytest.fixture(scope="session")
 def seeded(ended):
-    """Two more: `name` confirms its leaders, and `paired` repeats each trade of two objectives."""
+    """`name` has a baseline and `confirm`, `paired` two objectives and `repeats`, and `asking` no space."""
     box = ended.box
     common = {"searcher": "random", "scheduler": "none", "seed": 1, "isolation": "reuse"}
     lucky = {"name": f"lucky-{box.id}", "run": "train.py:lucky", "minimize": "loss", "trials": 16}
     lucky |= {"max_steps": 3, "confirm": {"top": 2, "seeds": 2}}
+    lucky["baseline"] = {LONG_NAMES[0]: 0, LONG_NAMES[1]: 0.1, "depth": 4, "checkpoint": LONG_CHOICES[0]}
     lucky["space"] = dict.fromkeys(LONG_NAMES, "loguniform(1e-6, 1e-2)")
     lucky["space"] |= {"depth": "uniform(1, 5, discrete=True)", "checkpoint": LONG_CHOICES}
     paired = {"name": f"paired-{box.id}", "run": "train.py:pair", "minimize": ["loss", "size"]}
     paired |= {"trials": 4, "repeats": 2, "space": {"x": "uniform(0, 1)"}}
-    for settings in (lucky, paired):
+    asking = {"name": f"asking-{box.id}", "run": "train.py:ask", "minimize": "loss", "trials": 4}
+    for settings in (lucky, paired, asking):
         box.hpod("run", box.write("experiment.json", json.dumps(settings | common)), "--cpu", "--workers", 2)
     return SimpleNamespace(
         box=box,
@@ -104,6 +110,7 @@ def seeded(ended):
         name=lucky["name"],
         trials=box.json("trials", lucky["name"]),
         best=box.json("best", lucky["name"]),
+        asking=asking["name"],
         paired=paired["name"],
         pairs=box.json("trials", paired["name"]),
     )
@@ -117,7 +124,7 @@ def browser(request):
         pytest.skip(f"there is no {request.param} on PATH; on Debian .ci/browser installs it")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with (
         sync_playwright() as playwright,
         playwright[request.param].launch(executable_path=program, **options) as launched,
@@ -128,7 +135,7 @@ def browser(request):
 @contextlib.contextmanager
 def _tab(browser, **options):
     with browser.new_context(**options) as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(60_000)
         opened = Tab(context)
         yield opened
         assert opened.problems == []

@@ -10,9 +10,10 @@ TRAINING = """
         state = {}
         trial.track(state=state)
         for step in trial.steps():
+            print(f"before step {step}", end="\\r", flush=True)
             while step > int(gate.read_text() or 0):
                 time.sleep(0.05)
-            print(config["word"], "step", step, flush=True)
+            print("\\x1b[K" + config["word"], "step", step, flush=True)
             trial.report(loss=config["x"] + 1 / step)
 """
 

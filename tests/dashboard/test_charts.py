@@ -31,6 +31,30 @@ def test_every_best_on_the_page_is_that_of_hpod_best(seeded, tab):
     expect(row).to_contain_text(re.compile(f"best.*{mean:.5g}{seeded.best['score']:.5g}"))
 
 
+def test_the_page_opens_with_hpod_explain_and_marks_the_baseline_everywhere(seeded, tab):
+    page = tab.open(seeded.site, f"/experiments/{seeded.name}")
+    told = seeded.box.json("explain", seeded.name)
+    expect(page.locator("#explanation li")).to_have_text([each.replace("`", "") for each in told["lines"]])
+    assert told["importance"]
+    shares = [f"{name}{round(100 * share)}%" for name, share in told["importance"].items()]
+    expect(page.locator("#importance .share")).to_have_text(shares)
+
+    baseline = {each["number"] for each in seeded.trials if each["baseline"]}
+    stars = "p => p.data.filter(t => t.marker?.symbol == 'star').flatMap(t => t.customdata)"
+    assert 0 in baseline and set(tab.plot("progress").evaluate(stars)) == baseline
+    tab.plot("curves")
+    for card in ("progress", "curves", "parallel"):
+        expect(page.locator(f"#{card} .legend")).to_contain_text("baseline")
+    # Its value here is 0, which lies outside the space and off a logarithmic scale.
+    plot = tab.plot("parameters")
+    assert set(plot.evaluate(stars)) == baseline and plot.evaluate("p => p.layout.xaxis.type") == "log"
+    expect(plot.locator(".xtick").first).to_have_text("0")
+    page.get_by_label("Find in").fill("baseline")
+    assert set(tab.numbers()) == baseline
+    page.get_by_role("link", name="0", exact=True).click()
+    expect(page.locator(".heading .tag")).to_have_text("baseline")
+
+
 def test_the_fronts_tooltips_and_sorting_use_the_means(seeded, tab):
     page = tab.open(seeded.site, f"/experiments/{seeded.paired}?objective=size")
     means = {each["number"]: each["spread"]["means"] for each in seeded.pairs}

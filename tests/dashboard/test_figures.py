@@ -1,14 +1,12 @@
 """The numbers that the server works out."""
 
 import math
-import random
 from types import SimpleNamespace
 
 import pytest
 
 from hpod.dashboard import accounts
 from hpod.dashboard.curves import MOST_POINTS, Curves, thin
-from hpod.dashboard.importance import importances
 from hpod.dashboard.reasons import reasons
 from hpod.dashboard.rows import Rows, cell
 from hpod.model.progress import Objective, Progress
@@ -33,35 +31,6 @@ def trial(number=0, params=None, loss=1.0, state=TrialState.COMPLETED, step=1, s
     attempt = Attempt(1, "s", "w", "h", (), None, started=100.0, revision=0, ended=100.0 + seconds)
     progress = Progress(step=step, scores={"loss": loss})
     return Trial(number, number, params or {}, 0, state=state, attempts=[attempt], progress=progress)
-
-
-def shares(loss, count=300):
-    rng = random.Random(0)
-    points = [SPACE.sample(rng) for _ in range(count)]
-    trials = [trial(number, each, loss(each)) for number, each in enumerate(points)]
-    return dict(importances(trials, SPACE, LOSS)["shares"])
-
-
-def test_a_parameter_with_its_best_value_in_the_middle_is_found_important():
-    found = shares(lambda p: (math.log10(p["lr"]) + 2.5) ** 2)
-    assert found["lr"] > 0.85
-    assert max(found["noise"], found["kind"], found["beta"]) < 0.05
-
-
-def test_diverged_trials_do_not_decide_importance():
-    found = shares(lambda p: 1e30 if p["noise"] > 0.99 else p["lr"])
-    assert found["lr"] > 0.85 > 0.05 > found["noise"]
-
-
-def test_a_conditional_parameter_gets_no_credit_for_its_condition():
-    found = shares(lambda p: (p["kind"] == "b") + p["noise"] / 2)
-    assert found["kind"] > 0.7 and found["beta"] < 0.05
-    assert shares(lambda p: p.get("beta", 0.5))["beta"] > 0.8
-
-
-def test_importance_needs_enough_trials_that_differ():
-    assert shares(lambda p: p["lr"], count=7) == {}
-    assert set(shares(lambda p: 1.0).values()) == {0.0}
 
 
 def test_thinning_keeps_the_ends_and_spikes():

@@ -53,7 +53,9 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
     page.get_by_role("link", name="1", exact=True).click()
     expect(page.locator(".log")).to_contain_text("reached step 6")
     run.allow(7)
-    expect(page.locator(".log")).to_have_text("".join(f"reached step {each}\n" for each in range(1, 8)))
+    expect(page.locator(".log")).to_have_text(
+        "".join(f"reached step {each}\n" for each in range(1, 8)) + "before step 8"
+    )
     page.go_back()
     expect(tick).to_be_checked()
 
@@ -115,7 +117,7 @@ def test_the_page_stays_true_through_new_bests_a_pause_a_stall_and_a_namesake(bo
     run.allow(2)
     run.submit("again")
     site.process.send(signal.SIGCONT)
-    expect(page.locator(".log")).to_have_text("again step 1\nagain step 2\n")
+    expect(page.locator(".log")).to_have_text("again step 1\nagain step 2\nbefore step 3")
     expect(page.locator("#pulse")).to_have_text("Live")
     run.allow(50)
     tab.excuse_failed_requests()

@@ -119,12 +119,12 @@ def test_a_download_that_fails_says_why(ended, tab, tmp_path):
 
 def check_that_markup_stays_text(tab):
     page, front = tab.page, tab.plot("front")
-    expect(front.locator(".xtitle")).to_contain_text("</script><img")
+    expect(front.locator(".xtitle")).to_contain_text("<b>%{x}&amp;")
     front.locator(".point").last.hover(force=True)
     expect(front.locator(".hovertext")).to_contain_text("constructor: ")
     ticks = tab.plot("parameters", 1).locator(".xtick").all_text_contents()
     assert ticks[0].startswith("</") and ticks[1:] == ["true", '"true"']
-    expect(page.locator(".axis .name").first).to_contain_text("</script><img")
+    expect(page.locator(".axis .name").first).to_contain_text("<b>%{x}&amp;")
     page.get_by_role("link", name="0", exact=True).click()
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     expect(page.locator(".log")).to_contain_text(MARKUP)
@@ -145,6 +145,8 @@ def test_the_theme_follows_the_system_until_one_is_chosen(ended, tab):
     page = tab.open(ended.site, f"/experiments/{ended.tuned}/fleet")
     paper = tab.plot("timeline").locator(".main-svg").first
     expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("Playwright cannot change the system's theme in a stock Firefox")
     page.emulate_media(color_scheme="dark")
     expect(paper).to_have_css("background-color", "rgb(24, 28, 35)")
     page.get_by_role("button", name="Theme").click()

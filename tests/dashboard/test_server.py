@@ -61,6 +61,13 @@ def test_only_changed_rows_are_sent_again(ended):
     assert ended.site.data("experiment", name=ended.tuned, mark="earlier.7")["rows"] == first["rows"]
 
 
+def test_parameters_that_trials_ask_for_have_their_scales_and_choices(seeded):
+    assert seeded.site.data("experiment", name=seeded.asking)["parameters"] == [
+        {"name": "lr", "log": True, "choices": None},
+        {"name": "kind", "log": False, "choices": ["a", "b"]},
+    ]
+
+
 def test_bad_requests_are_explained(ended):
     site, name = ended.site, ended.tuned
     assert f"Did you mean {name}?" in site.data("experiment", 404, name=name + "x")["message"]

@@ -98,7 +98,7 @@ function lookOf(row, view) {
     (row.baseline ? "baseline, " : "") + (row.place === 0 ? view.leaderName : `trial ${row.number}`);
   if (view.selected.includes(row)) return named(5, seriesOf(row), title);
   if (row.place === 0) return named(4, "text", title);
-  if (row.baseline) return named(3, BASELINE.color, title);
+  if (row.baseline) return named(3, BASELINE.color, BASELINE.text);
   if (row.state === "running") return plain(2, row.state, 1.5);
   return plain(+(row.state === "completed"), view.selected.length ? "dim" : row.state, 1);
 }

@@ -19,6 +19,7 @@ import {
   menu,
   meter,
   progressBar,
+  prose,
   savedTile,
   tile,
   timeLeft,
@@ -44,6 +45,7 @@ export class ExperimentView {
       h("div.shares"),
       h("div.panels"),
     ];
+    this.findings = h("ul");
     this.progressChart = new Chart("Best score so far", this.open);
     this.frontChart = new Chart("Pareto front", this.open);
     this.parameterCharts = new Map();
@@ -56,6 +58,7 @@ export class ExperimentView {
     );
     [this.sampled, this.unplaced] = [h("span.end"), h("span.end")];
     const cards = (this.cards = {
+      explanation: card("explanation", "What the search shows", this.findings),
       front: card("front", "Pareto front", this.frontChart.root),
       progress: card("progress", "Best score so far", this.progressChart.root),
       parallel: card("parallel", "Parallel coordinates", this.parallel.root),
@@ -80,6 +83,7 @@ export class ExperimentView {
       "div.view",
       null,
       this.heading,
+      cards.explanation.root,
       this.tiles,
       h("div.halves", null, cards.front.root, cards.progress.root, this.curves.card.root),
       h("div.wide-narrow", null, cards.parallel.root, cards.importance.root),
@@ -101,6 +105,7 @@ export class ExperimentView {
   draw() {
     const { search } = this;
     fill(this.heading, experimentHeading(search.summary, "Search", experimentButtons(search)));
+    this.drawExplanation();
     this.drawTiles();
     this.curves.draw();
     this.drawProgress();
@@ -110,6 +115,18 @@ export class ExperimentView {
     this.table.draw();
     this.comparison.draw();
     this.parallel.draw(search.view);
+  }
+
+  drawExplanation() {
+    const { explanation, summary } = this.search;
+    const lines = explanation?.lines ?? ["Working it out…"];
+    fill(
+      this.findings,
+      lines.map((line) => h("li", null, prose(line))),
+    );
+    const basis =
+      !summary.ended && explanation?.trials > 0 && count(explanation.trials, "ended configuration");
+    fill(this.cards.explanation.tools, basis && h("span.muted", null, `So far, from ${basis}`));
   }
 
   bestTile() {
@@ -127,11 +144,16 @@ export class ExperimentView {
   drawTiles() {
     const { summary, compute, front } = this.search;
     const { objectives, trials, ended } = summary;
+    const settings = new Set(front.map((number) => this.search.rows.get(number).point));
     const busy = `${whole(trials.running)} running on ${count(summary.workers, "worker")}`;
     fill(
       this.tiles,
       objectives.length > 1
-        ? tile("Pareto front", count(front.length, "trial"), objectives.map((each) => each.name).join(", "))
+        ? tile(
+            "Pareto front",
+            count(settings.size, settings.size < front.length ? "setting" : "trial"),
+            objectives.map((each) => each.name).join(", "),
+          )
         : this.bestTile(),
       tile("Trials ended", endedOfBudget(summary), progressBar(summary)),
       ended
@@ -190,14 +212,12 @@ export class ExperimentView {
   }
 
   drawImportance() {
-    const { trials, needed, shares } = this.search.importances[this.search.view.index];
+    const { explanation, view } = this.search;
+    const shares = explanation?.importances[view.index] ?? [];
     this.importance = shares;
     this.saveImportance.hidden = !shares.length;
     const most = Math.max(0.2, shares[0]?.[1] ?? 0);
-    const none =
-      trials < needed
-        ? `It takes ${needed} ended trials with a score. So far: ${trials}.`
-        : "There are no parameters.";
+    const none = explanation ? "The trials do not show which parameters matter." : "Working it out…";
     fill(
       this.shares,
       shares.length
@@ -212,10 +232,7 @@ export class ExperimentView {
           )
         : h("p.message", null, none),
     );
-    fill(
-      this.cards.importance.note,
-      shares.length > 0 && "The share of the ranking that each explains alone.",
-    );
+    fill(this.cards.importance.note, shares.length > 0 && "Each one's share, alone and with others.");
   }
 
   drawParameters() {

@@ -81,10 +81,9 @@ export function frontFigure(view, x, y) {
     text: leading.map((row) => describe(row, view)),
     customdata: leading.map((row) => row.number),
   };
-  const selected = new Set(view.selected);
-  const apart = (row) => !view.front.has(row.number) || row.baseline || selected.has(row);
+  const behind = rows.filter((row) => !view.front.has(row.number));
   const lacking = view.matching.filter((row) => x.of(row) !== null && y.lacks(row));
-  const { data, keys } = dots([...rows.filter(apart), ...lacking], view, x.of, y.of);
+  const { data, keys } = dots([...behind, ...lacking], view, x.of, y.of, leading);
   const axis = ({ label, maximize, log }) =>
     valueAxis(`${label} (${maximize ? "higher" : "lower"} is better)`, log);
   const figure = {
@@ -177,10 +176,11 @@ export function curvesFigure(lines, title, rungs, { logSteps = false, maximize =
     text: diverged.map((line) => hover(line.name, `NaN or infinite at step ${number(lostAt(line), 7)}`)),
     customdata: diverged.map((line) => line.number ?? null),
   };
+  const named = drawn.toReversed().flatMap((line) => line.keys ?? []);
   const figure = {
     data: [...(diverged.length ? [losses] : []), ...drawn.map(trace)],
     keys: [
-      ...drawn.toReversed().flatMap((line) => line.keys ?? []),
+      ...new Map(named.map((key) => [key.text, key])).values(),
       ...(diverged.length ? [{ color: "failed", shape: "cross", text: "NaN or infinite" }] : []),
       ...(marked.length ? [{ color: "muted", shape: "dashes", text: "rung" }] : []),
     ],

@@ -26,7 +26,7 @@ export class Log {
   }
 
   async load() {
-    const { bytes, cut, attempt, offset, at_line_start } = await get("log", this.query);
+    const { bytes, unfinished, cut, attempt, offset, at_line_start } = await get("log", this.query);
     Object.assign(this.query, { attempt, offset, at_line_start: +at_line_start });
     const text = this.decoder.decode(
       Uint8Array.from(atob(bytes), (each) => each.charCodeAt(0)),
@@ -34,6 +34,7 @@ export class Log {
     );
     if (cut) [this.lines.data, this.unshown, this.cut] = ["", "", true];
     this.unshown += text;
+    this.unfinished = unfinished;
   }
 
   draw() {
@@ -46,7 +47,8 @@ export class Log {
       .slice(Math.max(0, open.replace(/\r+$/, "").lastIndexOf("\r")))
       .slice(-MOST_CHARACTERS);
     lines.appendData(whole.map((line) => `${settle(line)}\n`).join(""));
-    if (last.data !== settle(this.unshown)) last.data = settle(this.unshown);
+    const end = settle(this.unshown) + this.unfinished;
+    if (last.data !== end) last.data = end;
     if (lines.length > MOST_CHARACTERS) {
       lines.deleteData(0, lines.length - MOST_CHARACTERS);
       this.cut = true;

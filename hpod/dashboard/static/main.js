@@ -13,7 +13,7 @@ import { moment } from "./format.js";
 import { ListView } from "./list.js";
 import { memory, noteScroll, restoreScroll, shareMemory } from "./memory.js";
 import { empty, prose } from "./parts.js";
-import { startTheme } from "./theme.js";
+import { PAPER_WIDTH, startTheme } from "./theme.js";
 import { TrialView } from "./trial.js";
 
 const PERIOD_MS = 1000;
@@ -151,10 +151,19 @@ function showState(visit, trouble) {
   fill(pulse, report ? `Written ${moment(report.written)}` : state === "down" ? "Reconnecting" : "Live");
 }
 
+function fitToPaper() {
+  drawAllCharts();
+  for (const table of main.querySelectorAll("table")) {
+    table.style.width = "auto";
+    table.style.setProperty("--to-paper", Math.min(1, PAPER_WIDTH / table.offsetWidth));
+    table.style.width = "";
+  }
+}
+
 // The token has become a cookie, so the address can be copied without it.
 if (!report && location.search) history.replaceState(history.state, "", location.pathname + location.hash);
 startTheme(document.getElementById("theme"), redraw);
-addEventListener("beforeprint", drawAllCharts); // after the theme has changed for paper
+addEventListener("beforeprint", fitToPaper); // after the theme has changed for paper
 addEventListener("hashchange", navigate);
 addEventListener("options", redraw);
 addEventListener("refresh", () => poll(current));

@@ -31,8 +31,11 @@ export function describe(row, view) {
   );
 }
 
-/** Traces, and the keys of just those. A row whose `y` is null goes in the strip of `withStrip`. */
-export function dots(rows, view, x, y) {
+/**
+ * Traces, and the keys of just those. A row whose `y` is null goes in the strip of `withStrip`. The rows
+ * that are drawn `elsewhere` get only the marks of the baseline and the selection.
+ */
+export function dots(rows, view, x, y, elsewhere = []) {
   const chosen = selection();
   const inStrip = (row) => y(row) === null;
   const scored = rows.filter((row) => !inStrip(row));
@@ -73,8 +76,8 @@ export function dots(rows, view, x, y) {
     });
   }
   const ring = { size: 14, symbol: "circle-open", color: colors().text, line: { width: 1.5 } };
-  const baseline = rows.filter((row) => row.baseline);
-  const ringed = rows.filter((row) => chosen.has(row.number));
+  const baseline = [...rows, ...elsewhere].filter((row) => row.baseline);
+  const ringed = [...rows, ...elsewhere].filter((row) => chosen.has(row.number));
   data.push(
     ...traces(baseline, { size: 13, symbol: "star", color: colors().baseline }),
     ...traces(ringed, ring),
