@@ -20,6 +20,7 @@ from typing import Any
 import optuna
 
 from hpod.integrations.optuna_session import Session
+from hpod.integrations.optuna_variables import ScriptVariables
 from hpod.local import conversation
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import HpodWarning, InputError
@@ -27,7 +28,6 @@ from hpod.model.experiment import EarlierTrial
 from hpod.model.states import TrialState
 from hpod.model.values import plain
 from hpod.results.trial import TrialResult, record_of
-from hpod.runtime import side_effects
 from hpod.runtime.objectives import StudyObjective
 from hpod.runtime.optuna_link import RemoteStudy
 from hpod.spec import ranges
@@ -107,13 +107,14 @@ class _Study(optuna.Study):  # type: ignore[misc]
             return
         callbacks = list(callbacks or ())
         here = inspect.currentframe()
-        read_later = side_effects.read_later(here and here.f_back, callbacks, but_by=func)
+        objective = StudyObjective(func)
+        variables = ScriptVariables(objective, here and here.f_back, callbacks)
         samples, prunes = self.sampler is not self._defaults[0], self.pruner is not self._defaults[1]
-        with self._started(func, n_trials, n_jobs, samples, prunes) as talk:
+        with self._started(objective, n_trials, n_jobs, samples, prunes) as talk:
             name = talk.experiment.name
             _log.info(f"hpod runs these trials as {name}. `hpod logs {name} TRIAL` shows what one printed.")
-            session = Session(self, talk, samples, prunes, read_later)
-            jobs = talk.places if n_jobs == -1 else n_jobs
+            jobs = talk.places
+            session = Session(self, talk, samples, prunes, variables, jobs)
             try:
                 every = [session.release, *callbacks]
                 super().optimize(
@@ -128,9 +129,8 @@ class _Study(optuna.Study):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def _started(
-        self, func: Callable[[Any], Any], n_trials: int | None, n_jobs: int, samples: bool, prunes: bool
+        self, objective: StudyObjective, n_trials: int | None, n_jobs: int, samples: bool, prunes: bool
     ) -> Iterator[conversation.Conversation]:
-        objective = StudyObjective(func)
         objective.host = socket.gethostname()
         objective.directory = os.getcwd()
         objective.names = names = self._objective_names()
@@ -139,7 +139,6 @@ class _Study(optuna.Study):  # type: ignore[misc]
             "minimize": [name for name, is_up in zip(names, maximized, strict=True) if not is_up] or None,
             "maximize": list(itertools.compress(names, maximized)) or None,
             "trials": "unlimited" if n_trials is None else int(n_trials),
-            "max_concurrent": None if n_jobs == -1 else n_jobs,
             "scheduler": "none" if prunes or len(names) > 1 else "learned",
             "searcher": "random" if samples else "auto",  # whose values a study's own sampler overrules
             "isolation": "reuse",

@@ -5,19 +5,18 @@ from __future__ import annotations
 import copy
 import itertools
 import pickle
-import sys
-import threading
-import warnings
 from collections.abc import Hashable
 from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution
 
+from hpod.integrations.optuna_variables import ScriptVariables
 from hpod.local.conversation import Conversation, SearchEndedError
-from hpod.model.errors import HpodError, HpodWarning
+from hpod.model.errors import HpodError
 from hpod.results.trial import TrialResult
 from hpod.runtime.optuna_calls import Beginning, Call, Ending, Raised, Told, dumps
+from hpod.runtime.variables import Path
 from hpod.spec import ranges
 from hpod.spec.values import identity
 from hpod.store.questions import Question
@@ -25,19 +24,25 @@ from hpod.store.questions import Question
 
 class Session:
     def __init__(
-        self, study: Any, talk: Conversation, samples: bool, prunes: bool, read_later: set[str]
+        self,
+        study: Any,
+        talk: Conversation,
+        samples: bool,
+        prunes: bool,
+        variables: ScriptVariables,
+        jobs: int,
     ) -> None:
-        """`samples`, `prunes`: the study does that itself. `read_later`: by its script."""
+        """`samples`, `prunes`: the study does that itself. `jobs`: how many trials run at once."""
         self._study = study
         self._storage = study._storage
         self._talk = talk
         self._samples = samples
         self._prunes = prunes
-        self._read_later = read_later
+        self._variables = variables
+        self._jobs = jobs
         self._numbers = itertools.count()  # hpod's trials are taken in order
         self._endings: dict[int, Question] = {}  # by Optuna's number, until the study has been told
         self._choices: dict[Hashable, Any] = {}
-        self._warned = threading.Lock()
         #: Set if the experiment ended while the study wanted more.
         self.cut_off: HpodError | None = None
 
@@ -53,9 +58,11 @@ class Session:
                 if call.name == "end":
                     return self._end(trial, question, *call.arguments or ())
                 answer = dumps(self._perform(trial, call), f"The result of {call.name}")
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:
                 if call.name == "end":
                     self._fail(question, error)
+                    raise
+                if isinstance(error, KeyboardInterrupt):
                     raise
                 answer = dumps(Raised(error), "An error")
             self._talk.answer(question, answer)
@@ -106,7 +113,14 @@ class Session:
     def _begin(self, trial: Any) -> Beginning:
         is_durable = not isinstance(self._storage, optuna.storages.InMemoryStorage)
         directions = self._study.directions
-        return Beginning(self._refresh(trial), directions, self._samples, self._prunes, is_durable)
+        sharing = self._variables.begin(is_serial=self._jobs == 1)
+        return Beginning(self._refresh(trial), directions, self._samples, self._prunes, is_durable, sharing)
+
+    def _variable(self, trial: Any, path: Path) -> tuple[bytes, bool]:
+        return self._variables.content(path)
+
+    def _stage(self, trial: Any, path: Path, content: bytes, in_place: bool) -> int:
+        return self._variables.stage(path, content, in_place)
 
     def _suggest(self, trial: Any, name: str, distribution: Any) -> Any:
         """A choice goes back as its index."""
@@ -116,6 +130,10 @@ class Session:
         is_choice = isinstance(distribution, CategoricalDistribution)
         return int(distribution.to_internal_repr(value)) if is_choice else value
 
+    def _relative_params(self, trial: Any) -> Any:
+        self._refresh(trial)
+        return trial.relative_params
+
     def _should_prune(self, trial: Any, reported: list[int]) -> bool:
         """A lost attempt may have come further than this one."""
         frozen = self._refresh(trial)
@@ -124,13 +142,13 @@ class Session:
 
     def _end(self, trial: Any, question: Question, ending: Ending) -> Any:
         self._refresh(trial)
-        self._warn_of(ending.changed)
+        self._variables.end(ending.left)
         if ending.error is None:
             self._endings[trial.number] = question
             return ending.returned
         raise ending.error from HpodError(f"The objective raised this in its worker:\n\n{ending.traceback}")
 
-    def _fail(self, question: Question, error: Exception) -> None:
+    def _fail(self, question: Question, error: BaseException) -> None:
         is_pruned = isinstance(error, optuna.TrialPruned)
         self._conclude(question, Told(failure=None if is_pruned else f"{type(error).__name__}: {error}"))
 
@@ -153,14 +171,3 @@ class Session:
         for question in self._endings.values():  # the sampler raised as it heard of them
             self._conclude(question, Told(failure="its study did not take its result"))
         return self._talk.concluded()
-
-    def _warn_of(self, changed: list[str]) -> None:
-        is_notebook = not hasattr(sys.modules["__main__"], "__file__")  # whose later cells may read anything
-        names = [name for name in changed if name in self._read_later or is_notebook]
-        if names and self._warned.acquire(blocking=False):
-            warnings.warn(
-                f"The objective changes {', '.join(names)}, but it runs in another process, so this script "
-                "does not see that. Keep what you need with trial.set_user_attr, or in a file.",
-                HpodWarning,
-                stacklevel=1,
-            )

@@ -43,16 +43,19 @@ def start(
     connecting.launch(None)
     local_workers = LocalWorkers()
     try:
-        project = prepare(function, (), keys)
+        has_gpu = bool(WorkerOptions().layout().devices)
+        options = WorkerOptions(None, workers, has_gpu and (workers or 1) > 1, cpu=not has_gpu)
+        places = workers or len(options.layout().groups()) or 1
+        # A trial that began out of turn would wait for its answer, and keep a retry from the worker.
+        project = prepare(function, (), {**keys, "max_concurrent": places})
         project = dataclasses.replace(project, named=False, always_new=True, earlier=tuple(earlier))
         client = connecting.connect()
         experiment, _ = submit_project(client, project, fresh=True)
-        has_gpu = bool(WorkerOptions().layout().devices)
-        shares = has_gpu and (workers or 1) > 1
-        options = WorkerOptions(None, workers, shares, cpu=not has_gpu, experiment=experiment.name)
-        conversation = Conversation(client, experiment, local_workers)
+        conversation = Conversation(client, experiment, local_workers, places)
         try:
-            conversation.serve(options)
+            conversation.serve(dataclasses.replace(options, experiment=experiment.name))
+            if workers is None:
+                conversation.use_all_workers()
             yield conversation
         finally:
             conversation.close()
@@ -63,9 +66,11 @@ def start(
 class Conversation:
     """Its methods may be called from several threads, each for a trial of its own."""
 
-    def __init__(self, client: Client, experiment: Experiment, local_workers: LocalWorkers) -> None:
+    def __init__(
+        self, client: Client, experiment: Experiment, local_workers: LocalWorkers, places: int
+    ) -> None:
         self.experiment = experiment
-        self.places = 0  # the trials that can run at once
+        self.places = places  # the trials that can run at once
         self._client = client
         self._store = store_of(client)
         self._local_workers = local_workers
@@ -83,14 +88,18 @@ class Conversation:
 
     def serve(self, options: WorkerOptions) -> None:
         """Returns once a first trial has started, or never will."""
-        layout = options.layout()
-        for warning in layout.warnings:
+        for warning in options.layout().warnings:
             warnings.warn(warning, HpodWarning, stacklevel=6)
         self._local_workers.serve(options)
         self._follower.start()
         self._begun.wait()
-        joined = self.experiment.status(queues=False).workers
-        self.places = max(len(layout.groups()), len(joined), 1)
+
+    def use_all_workers(self) -> None:
+        """Count those of other machines too."""
+        joined = len(self.experiment.status(queues=False).workers)
+        if joined > self.places and not self._over:
+            self.experiment.update(max_concurrent=joined)
+            self.places = joined
 
     def next(self, trial: int) -> Question | TrialResult:
         """Its next question, or the trial if it has ended. Raises SearchEndedError if neither can come."""

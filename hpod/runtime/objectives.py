@@ -11,7 +11,10 @@ from hpod.runtime.job import Job
 
 
 class StudyObjective(functools.partial[Any]):
-    """An objective whose study lives in the script that submitted it. As a partial it keeps its name."""
+    """An objective whose study lives in the script that submitted it. As a partial it keeps its name.
+
+    It takes over the arguments of a partial that it is given, so `func` alone is not the objective.
+    """
 
     host: str  # where that script runs
     directory: str

@@ -14,6 +14,7 @@ import cloudpickle
 
 from hpod.model.errors import InputError
 from hpod.model.units import format_size
+from hpod.runtime.variables import Path
 
 _MOST_BYTES = 12 << 20
 
@@ -29,20 +30,31 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Sharing:
+    """Which variables go between the script and the objective."""
+
+    read: set[str] | None  # the names that the script reads later. None: it may read any
+    tallied: set[str]  # those that a later trial may compare with, or add to
+    versions: dict[Path, int]  # of the variables that have changed in the script
+    is_serial: bool  # one trial runs at a time, so that its changes can be taken over
+
+
+@dataclass(frozen=True)
 class Beginning:
     trial: Any  # as the storage has it
     directions: list[Any]
     samples: bool  # the study has a sampler of the user's choice
     prunes: bool
     is_durable: bool = False  # its storage outlives its script
+    sharing: Sharing | None = None
 
 
 @dataclass(frozen=True)
 class Ending:
     returned: Any
-    error: Exception | None
+    error: BaseException | None
     traceback: str
-    changed: list[str]  # the names of the script's variables that the objective has changed
+    left: dict[str, str]  # the variables whose changes stay behind, with the reasons
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ import optuna
 from hpod.model.errors import HpodError, InputError
 from hpod.model.states import Outcome
 from hpod.model.values import plain
-from hpod.runtime import side_effects
 from hpod.runtime.attempt_end import AttemptEnd, end_of
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.objectives import StudyObjective
 from hpod.runtime.optuna_calls import Beginning, Call, Ending, Told, dumps
 from hpod.runtime.optuna_link import Link, LoneStudy, RemoteStudy, ScriptGoneError
 from hpod.runtime.optuna_trial import OptunaTrial
+from hpod.runtime.optuna_variables import TrialVariables
 from hpod.runtime.session import Session
 
 _PRUNED = AttemptEnd(Outcome.STOPPED, "its objective raised TrialPruned", cut_short=True)
@@ -88,7 +88,8 @@ def _run_for_study(objective: StudyObjective, session: MainRank) -> None:
         if len(told.directions) == 1:
             vars(study)["direction"] = told.directions[0]
         trial = OptunaTrial(session, study, told, link)
-        ending = _call(objective.func, trial)
+        assert told.sharing is not None
+        ending = _call(objective, trial, TrialVariables(objective, link, told.sharing))
         metrics = _metrics(trial)
         failure = ending.error
         told = link.call(Call("session", "end", (_portable(ending),)))
@@ -103,14 +104,13 @@ def _run_for_study(objective: StudyObjective, session: MainRank) -> None:
         raise error
 
 
-def _call(objective: Callable[..., Any], trial: OptunaTrial) -> Ending:
-    before = side_effects.footprint(objective)
+def _call(objective: Callable[..., Any], trial: OptunaTrial, variables: TrialVariables) -> Ending:
     returned = failure = None
     try:
         returned = objective(trial)
     except ScriptGoneError:
         raise
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:  # an objective may raise that to end the search
         failure = error
     try:
         for key, value in trial.kept_attrs.items():
@@ -120,8 +120,7 @@ def _call(objective: Callable[..., Any], trial: OptunaTrial) -> Ending:
         failure = failure or error
     with contextlib.suppress(InputError):  # Optuna says why it is no score
         returned = plain(returned)
-    changed = side_effects.changed(before, side_effects.footprint(objective))
-    return Ending(returned, failure, end_of(failure).traceback if failure else "", changed)
+    return Ending(returned, failure, end_of(failure).traceback if failure else "", variables.hand_over())
 
 
 def _portable(ending: Ending) -> Ending:

@@ -91,6 +91,12 @@ class OptunaTrial(optuna.Trial):  # type: ignore[misc]
             self._link.call(Call("storage", "set_trial_user_attr", (self._trial_id, key, value)))
 
     @property
+    def relative_params(self) -> dict[str, Any]:
+        if self._link and self._beginning.samples:
+            return dict(self._link.call(Call("session", "relative_params")))
+        return {}
+
+    @property
     def kept_attrs(self) -> dict[str, Any]:
         """`user_attrs`, without a copy."""
         return dict(self._cached_frozen_trial.user_attrs)

@@ -1,6 +1,7 @@
 """Optuna studies on hpod's workers, with the real library."""
 
 import json
+import os
 import signal
 import sys
 import textwrap
@@ -87,6 +88,7 @@ def test_a_given_sampler_and_pruner_decide_exactly_as_in_optuna(box):
             layers = trial.suggest_int("layers", 1, 3)
             x = sum(trial.suggest_float(f"x{layer}", 0, layers) for layer in range(layers))
             trial.suggest_categorical("c", ["a", None])
+            trial.set_user_attr("relative", trial.relative_params)
             for step in range(4):
                 trial.report(x - step, step)
                 if trial.should_prune():
@@ -97,7 +99,8 @@ def test_a_given_sampler_and_pruner_decide_exactly_as_in_optuna(box):
             sampler = optuna.samplers.TPESampler(seed=1, n_startup_trials=3)
             study = create(sampler=sampler, pruner=optuna.pruners.MedianPruner(2), study_name=NAME)
             study.optimize(objective, n_trials=12)
-            return [(each.state, each.params, each.value, each.intermediate_values) for each in study.trials]
+            return [(each.state, each.params, each.value, each.intermediate_values, each.user_attrs)
+                    for each in study.trials]
 
         ours = outcome(create_study)
         assert ours == outcome(optuna.create_study)
@@ -153,6 +156,8 @@ def test_errors_are_raised_or_caught_as_in_optuna(box):
                 return float("nan")
             if trial.number == 7:
                 os._exit(3)
+            if trial.number == 10:
+                raise KeyboardInterrupt
             if trial.number < 6 or trial.number == 9:
                 raise Mine(trial.number)
             return 1
@@ -166,6 +171,11 @@ def test_errors_are_raised_or_caught_as_in_optuna(box):
         except Mine as error:
             assert error.args == (9,) and "raise Mine(trial.number)" in str(error.__cause__)
         assert len(study.trials) == 10
+        try:
+            study.optimize(objective, n_trials=5, catch=Exception)
+        except KeyboardInterrupt:
+            study.set_user_attr("interrupted", len(study.trials))
+        assert study.user_attrs["interrupted"] == 11
         """,
     )
     assert "exited with code 3" in said
@@ -176,26 +186,110 @@ def test_what_another_process_cannot_do_is_named(box):
         box,
         """
         import copy, threading
-        best = None
-        scores = []
+        guard = None
 
         def objective(trial):
-            global best
-            best = trial.suggest_float("x", 0, 1)
-            scores.append(best)
+            global guard
+            guard = threading.Lock()
             if trial.number == 1:
                 copy.copy(trial)
             if trial.number == 2:
                 trial.set_user_attr("lock", threading.Lock())
-            return best
+            return 1
 
         create_study().optimize(objective, n_trials=3, catch=hpod.InputError)
-        print(best, scores)
+        print(guard)
         """,
     )
-    assert said.count("The objective changes best, scores") == 1
+    assert said.count("does not see how the objective changes guard") == 1
     assert "cannot be copied, or sent to another process" in said
     assert "The user attribute lock cannot go to another process" in said
+
+
+def test_variables_are_shared_with_the_script_and_outlast_a_process(box):
+    box.write(
+        "saving.py",
+        """
+        import pathlib
+        lowest = float("inf")
+
+        def save_if_best(loss):
+            global lowest
+            if loss < lowest:
+                lowest = loss
+                pathlib.Path("best.pt").write_text(str(loss))
+        """,
+    )
+    said = run(
+        box,
+        """
+        import functools, saving
+        class Model: ...
+        class Tracker:
+            def summary(self):
+                return self.last
+
+        tracker = Tracker()
+        shift = 0
+
+        def objective(seen, trial):
+            global model
+            model = Model()
+            model.x = tracker.last = trial.suggest_float("x", 0, 1)
+            seen.append(shift)
+            if trial.number == 2:
+                raise ValueError
+            saving.save_if_best(model.x)
+            return model.x
+
+        def keep(study, trial):
+            global best_model, shift
+            shift += 1
+            if study.best_trial.number == trial.number:
+                best_model = model
+
+        shifts = []
+        study = create_study()
+        for x in (0.5, 0.1, 0.9, 0.3, 0.7):
+            study.enqueue_trial({"x": x})
+        for count in (4, 1):
+            study.optimize(functools.partial(objective, shifts), count, catch=ValueError, callbacks=[keep])
+            assert pathlib.Path("best.pt").read_text() == "0.1"
+        assert type(best_model) is Model and best_model.x == 0.1 and tracker.summary() == 0.7
+        assert [shifts[index] for index in range(5)] == [0, 1, 2, 3, 4]
+        """,
+    )
+    assert "HpodWarning" not in said
+
+
+def test_a_best_so_far_among_trials_that_run_at_once_is_warned_of(box):
+    said = run(
+        box,
+        """
+        def main():
+            record = {"score": -1}
+            model = data = None
+
+            def train(trial):
+                nonlocal model, data
+                data = data or [1, 2]
+                model = trial.suggest_float("x", 0, 1)
+                trial.set_user_attr("model", model)
+                score = model
+                if score > record["score"]:
+                    record["score"] = score
+                    pathlib.Path("best.pt").write_text(str(score))
+                return score
+
+            study = create_study(direction="maximize")
+            study.optimize(lambda trial: train(trial), n_trials=2, n_jobs=2)
+            model = study.best_trial.user_attrs["model"]
+            print(model)
+
+        main()
+        """,
+    )
+    assert said.count("HpodWarning:") == 1 and "The objective changes record, but" in said
 
 
 def test_the_pruning_callback_of_a_library_stops_trials(box):
@@ -218,6 +312,41 @@ def test_the_pruning_callback_of_a_library_stops_trials(box):
         assert any(each.state.name == "PRUNED" for each in study.trials) and study.best_params["rate"] > 0.05
         """,
     )
+
+
+ALL_WORKERS = """
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    study = create_study(sampler=optuna.samplers.RandomSampler())
+    study.optimize(objective, n_trials=4, n_jobs=-1)
+    assert [each.value for each in study.trials] == [0, 1, 2, 3]
+    """
+needs_affinity = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it narrows the cores")
+
+
+@needs_affinity
+def test_a_later_trial_does_not_keep_a_retry_from_the_only_worker(box):
+    objective = """
+    def objective(trial):
+        if trial.number == 1 and not os.path.exists("crashed"):
+            pathlib.Path("crashed").touch()
+            os._exit(3)
+        return trial.number
+    """
+    run(box, objective + ALL_WORKERS)
+
+
+@needs_affinity
+def test_all_workers_include_those_that_were_there_before(brisk):
+    other = brisk.start("worker", "--cpu", "--workers", 2)
+    wait_for(lambda: other.output)
+    objective = """
+    def objective(trial):
+        pathlib.Path(f"began-{trial.number}").touch()
+        while not os.path.exists("began-1"):
+            time.sleep(0.02)
+        return trial.number
+    """
+    run(brisk, objective + ALL_WORKERS)
 
 
 WAITS = """
