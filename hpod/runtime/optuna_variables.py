@@ -58,4 +58,4 @@ def _holds_number(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return (isinstance(value, numbers.Real) and type(value) is not bool) or getattr(value, "ndim", 1) == 0
+    return (type(value) is not bool and isinstance(value, numbers.Real)) or getattr(value, "ndim", 1) == 0
