@@ -71,6 +71,7 @@ def found(each_epoch, before="", after="", options=()):
             "w",
         ),
         ("Validation loss after epoch {e}: {v}", "val_loss", "Validation loss after epoch {_}: {float}", "v"),
+        ("after {e}00 steps val loss {v}", "val_loss", "val loss {float}", "v"),
         ("val_loss={v}\nnew best val_loss={v}", "val_loss", "val_loss={float}", "v"),
         ("val Acc@5 {a} val Acc@1 {w}", "val_acc1", "val Acc@1 {float}", "w"),
         ("valLoss: {v} bestValAcc: {a}", "valLoss", "valLoss: {float}", "v"),

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from hpod.spec.loading import load_file
+from tests.isolation import isolated
 
 pytestmark = pytest.mark.slow
 
@@ -195,3 +196,57 @@ def test_hugging_faces_parser(own):
     settings = init(own, script, "--", "--model_name", "tiny")
     assert settings.initial == ({"learning_rate": 5e-5, "use_bias": True},)
     assert got(own, {"learning_rate": 1e-4, "use_bias": False}) == {"lr": 1e-4, "bias": False}
+
+
+def test_a_first_parser_that_picks_out_a_file_of_defaults(own):
+    script = """
+    import argparse
+
+    first = argparse.ArgumentParser(add_help=False)
+    first.add_argument("--preset")
+    _, rest = first.parse_known_args()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--lr", type=float, default=0.1)
+    parser.set_defaults(lr=0.3)
+    train(2, **vars(parser.parse_args(rest)))
+    """
+    assert init(own, script, "--", "--preset", "small").initial == ({"lr": 0.3},)
+
+
+def test_a_subcommand_of_typer(own):
+    script = """
+    import typer
+
+    app = typer.Typer()
+
+    @app.command()
+    def fit(lr: float = 0.1, augment: bool = True, max_depth: int | None = None):
+        train(2, lr=lr, augment=augment, max_depth=max_depth)
+
+    @app.command()
+    def predict():
+        pass
+
+    app()
+    """
+    assert init(own, script, "--", "fit").initial == ({"lr": 0.1, "augment": True, "max-depth": None},)
+    assert got(own, {"lr": 0.5, "augment": False, "max-depth": 4}) == {
+        "lr": 0.5,
+        "augment": False,
+        "max_depth": 4,
+    }
+
+
+def test_the_defaults_in_wandbs_config(own):
+    own.write(
+        "train.py",
+        """
+        import wandb
+
+        wandb.init(config={"lr": 0.25, "epochs": 2, "tag": "a"})
+        for epoch in range(1, wandb.config.epochs + 1):
+            wandb.log({"loss": 0.1, "val": {"loss": wandb.config.lr / epoch}})
+        """,
+    )
+    _, trial = isolated(own, "init --from train.py", 'try experiment.yaml --set initial={"lr":0.5} --json')
+    assert (trial["scores"], trial["warnings"]) == ({"val.loss": 0.25}, [])

@@ -20,7 +20,6 @@ _LACKS_ARGUMENTS = re.compile(
     r"sys\.argv\[|^usage:",
     re.MULTILINE | re.IGNORECASE,
 )
-_PASSING = re.compile(r"/tmp\w{8}|download|/processed/")  # a temporary folder, or data
 
 
 def failure(draft: Draft, run: Run) -> HpodError:
@@ -53,7 +52,8 @@ def _of_files(run: Run) -> str:
     advice = "Have it write in its working directory instead."
     if run.spared:
         return f"The script was stopped before it changed {run.spared}, as every trial would. {advice}"
-    kept = [each for each in run.created if not _PASSING.search(each)]
+    temporary = tuple(each for each in run.created if os.path.basename(each).startswith("tmp"))
+    kept = [each for each in run.created if not each.startswith(temporary) and "/processed/" not in each]
     models = [each for each in kept if listing.likeness(os.path.basename(each)) == listing.MODEL]
     if models:
         return f"The script saves to {models[-1]}, where one trial would overwrite another's. {advice}"

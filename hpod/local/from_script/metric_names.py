@@ -33,11 +33,12 @@ _SPLITS = {
 _KINDS = {
     Kind.REWARD: r"rewards?|returns?|rew",
     Kind.QUALITY: r"acc|accuracy|(acc|top|prec)1|f1|auc|auroc|aucpr|meanap\d*|m?iou|dice|bleu\d?|rouge\w*|r2|"
-    r"ndcg|mrr|psnr|ssim|spearmanr?|pearsonr?|mcc|kappa|correlation",
-    Kind.ERROR: r"r?mse|mae|s?mape|rmsle|wer|cer|fid|m?error|err",
-    Kind.LOSS: r"loss|m?logloss|nll|crossentropy|cost|ppl|perplexity|bpc|l[12]",
+    r"ndcg|mrr|psnr|ssim|spearmanr?|pearsonr?|mcc|kappa|correlation|"
+    r"meteor|chrf|cider|jaccard|success|fitness",
+    Kind.ERROR: r"r?mse|mae|s?mape|rmsle|wer|cer|fid|m?error|err|eer|ece|brier|lpips|regret|deviance",
+    Kind.LOSS: r"loss|m?logloss|nll|crossentropy|b?ce|xent|bpd|cost|ppl|perplexity|bpc|l[12]",
     Kind.ONE_SIDED: r"precision|recall|likelihood|(acc|top|prec)5",
-    Kind.VAGUE: r"score|metric",
+    Kind.VAGUE: r"score|metric|objective|elbo",
 }
 _MINIMISED = (Kind.ERROR, Kind.LOSS)
 _AVERAGES = {"avg", "average", "mean", "running", "smoothed"}
@@ -59,7 +60,7 @@ _FILLERS = {
 }
 _NO_METRICS = {
     *("time", "weight", "scale", "coef", "std", "threshold", "baseline", "initial", "patience", "grad"),
-    *("code", "steps", "length", "penalty", "decay", "factor", "target", "reg"),
+    *("code", "length", "penalty", "decay", "factor", "target", "reg"),
 }
 _SPELLINGS = (
     (r"mAP|\bmap(?=[@_\d])|(?<=[_/])map\b", "meanap"),

@@ -16,7 +16,7 @@ _MOST_CHOICES = 6
 # A name with one of these words is about measuring, or is a bound on another value.
 _ASIDE = re.compile(
     r"(^|_)(eval|test|val|valid|validation|dev|log|logging|logger|print|save|plot|sample|generation|"
-    r"inference|input|output|out|in|vocab|image|img|target|callbacks|lora|final|end|(?<!_)min(?=_l)|lr_min)(_|$)"
+    r"inference|input|output|(?<!drop_)out|in|vocab|image|img|target|callbacks|lora|final|end|(min|warmup)(?=_l))(_|$)"
 )
 _FILLER = re.compile(r"(^|(?<=_))(the|a|initial|base|starting|number|of|for|training)(_|$)")
 
@@ -51,8 +51,10 @@ def _scale(default: float) -> Values | None:
 
 
 def _near_one(default: float) -> Values | None:
+    if not 0.05 <= default <= 1:  # as for the gamma of a kernel
+        return _scale(default)
     if not 0.5 <= default < 1:
-        return Between(_rounded(default / 2), min(1.0, _rounded(default * 2))) if default <= 1 else None
+        return Between(_rounded(default / 2), min(1.0, _rounded(default * 2)))
     gap = 1 - default
     return Between(_rounded(max(default / 2, 1 - 5 * gap)), round(1 - gap / 5, 10))
 
@@ -112,7 +114,7 @@ _RULES = (
         is_whole=True,
     ),
     _Rule(r"subsample|colsample_by\w+|(feature|bagging)_fraction|l1_ratio", _near_one),
-    _Rule(r"^c|alpha|l[12](_reg)?|reg(ularization)?|reg_lambda|min_child_weight|tau", _scale),
+    _Rule(r"^c|^decay|alpha|l[12](_reg)?|reg(ularization)?|reg_lambda|min_child_weight|tau", _scale),
     _WIDTH,
     _Rule(r"n?layers?|depth", _layers, is_whole=True),
     _Rule(r"clip_(coef|range|ratio|eps|param)", _near_one, shapes_loss=True),
@@ -186,7 +188,7 @@ def _rule_for(option: Option) -> _Rule | None:
 
 def _suits(rule: _Rule, option: Option, start: Any) -> bool:
     if start is None:
-        return option.type in (("int",) if rule.is_whole else ("float",)) or not option.flag
+        return option.type in ("", "int" if rule.is_whole else "float")
     if not is_number(start) or not 0 <= start < math.inf:
         return False
     return isinstance(start, int) and option.type != "float" if rule.is_whole else option.type != "int"

@@ -12,6 +12,7 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hpod.client.project import Project
@@ -63,7 +64,7 @@ def watch(project: Project, limit_s: float, only_options: bool, is_enough: Calla
         stage = _Watcher(project, scratch, limit_s, only_options, is_enough)
         end = asyncio.run(stage.run()).end
     run = stage.seen
-    _remove_litter(run.created)
+    _remove_litter(run.created, project.snapshot.folder)
     if end.outcome is Outcome.CANCELLED:
         raise KeyboardInterrupt
     run.is_cut_short = end.outcome is Outcome.STOPPED or run.spared is not None
@@ -72,11 +73,11 @@ def watch(project: Project, limit_s: float, only_options: bool, is_enough: Calla
     return run
 
 
-def _remove_litter(created: list[str]) -> None:
+def _remove_litter(created: list[str], code: Path) -> None:
     """What it has downloaded stays, for the trials."""
     for path in reversed(created):
         with contextlib.suppress(OSError):
-            if not _DOWNLOADS.search(os.path.dirname(path)):
+            if not _DOWNLOADS.search(os.path.relpath(os.path.dirname(path), code)):
                 (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
 
 

@@ -29,6 +29,7 @@ def attach(found: Found) -> None:
 
 def _argparse(found: Found, argparse: Any) -> None:
     parsers: list[Any] = []  # of the parse that is under way: the main one, then the subcommand's
+    left_over: list[list[str]] = []  # by the parses so far, for a later one
 
     def recording(method: Callable[..., Any], is_strict: bool) -> Callable[..., Any]:
         @functools.wraps(method)
@@ -47,11 +48,12 @@ def _argparse(found: Found, argparse: Any) -> None:
             own = sys.argv[1:]
             # An empty list is the command line only if that is empty too, and then perhaps by chance.
             is_command_line = args is None or bool(own and set(args) & set(own))
-            if not is_hydra and (is_command_line or not (own or args)):
+            if not is_hydra and (is_command_line or list(args) in (own, *left_over)):
                 values = vars(result if is_strict else result[0])
                 is_final = is_hugging_face or (is_strict and is_command_line)
                 name = "Hugging Face's parser" if is_hugging_face else "argparse"
                 found(name, lambda: describe.of_argparse(used, values), is_final)
+                left_over.extend([] if is_strict else [list(result[1])])
             return result
 
         return parse

@@ -57,7 +57,7 @@ def _argparse_option(dest: str, actions: list[Any], value: Any) -> dict[str, Any
         return {**option, "type": converter.__name__}
     if converter is str and option["type"] in ("int", "float"):
         return {**option, "fixed": "it has no type=, so the script would get text"}
-    return option
+    return {**option, "type": "str"} if converter is str and value is None else option
 
 
 def of_click(context: Any) -> list[dict[str, Any]]:
@@ -84,7 +84,7 @@ def _click_option(parameter: Any, value: Any) -> dict[str, Any]:
     if parameter.multiple or getattr(parameter, "is_flag", False) or getattr(parameter, "count", False):
         return {**option, "fixed": _UNKNOWN}
     name = getattr(kind, "name", "").partition(" ")[0]
-    option["type"] = {"integer": "int", "float": "float", "boolean": "bool"}.get(name, option["type"])
+    option["type"] = {"integer": "int", "float": "float", "boolean": "bool", "text": "str"}.get(name, option["type"])
     limited = kind if hasattr(kind, "min") else parameter
     option["low"] = getattr(limited, "min", None)
     option["high"] = getattr(limited, "max", None)

@@ -10,6 +10,7 @@ import importlib
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,12 +21,20 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 
 def guard(own_folder: str, write: Callable[..., None]) -> None:
     """`write` is told of each path that is `created`, and of one that is `spared` by ending the script."""
+    began = time.time()
+    created: set[str] = set()
     own = re.escape(os.path.realpath(own_folder))
     home = re.escape(os.path.realpath(os.path.expanduser("~")))
     harmless = re.compile(
         rf"^({own}/|/dev/(?!shm/.*/)|/proc/|/sys/|{home}/\.(config|local|triton|nv|keras|matplotlib)/)"
         r"|[/._]cache(/|$)|__pycache__|torchinductor|\.lock$"
     )
+
+    def is_dispensable(path: str) -> bool:
+        """It is empty or the script's own, perhaps as a temporary file that a compiler has written for it."""
+        status = os.lstat(path)
+        is_temporary = status.st_mtime > began and os.path.basename(path).startswith("tmp")
+        return not status.st_size or is_temporary or not created.isdisjoint([path, os.path.dirname(path)])
 
     def check(given: Any, *, creates: bool, destroys: bool, follows_link: bool = True) -> None:
         if not isinstance(given, (str, bytes, os.PathLike)):
@@ -39,7 +48,7 @@ def guard(own_folder: str, write: Callable[..., None]) -> None:
             if creates:
                 created.add(path)
                 write(created=path)
-        elif destroys and os.lstat(path).st_size and created.isdisjoint([path, os.path.dirname(path)]):
+        elif destroys and not is_dispensable(path):
             write(spared=path)
             os._exit(0)
 
@@ -64,6 +73,5 @@ def guard(own_folder: str, write: Callable[..., None]) -> None:
 
         torch.save = checked
 
-    created: set[str] = set()
     sys.addaudithook(hear)
     after_import("torch", guard_torch)
