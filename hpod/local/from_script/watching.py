@@ -98,6 +98,8 @@ class _Watcher(Stage):
         self._record = scratch.new_path("record")
         self._record.touch()
         self._record_offset = 0
+        no_parameters = scratch.new_path("sweep")
+        no_parameters.write_text("{}")
         self._variables = {
             RECORD_VARIABLE: str(self._record),
             OPTIONS_VARIABLE: "exit" if only_options else "go",
@@ -106,6 +108,7 @@ class _Watcher(Stage):
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_DIR": str(scratch.root),
             "WANDB_NAME": NO_OBJECTIVE,
+            "WANDB_SWEEP_PARAM_PATH": str(no_parameters),  # only a sweep's runs are listened to
         }
 
     async def _watch(self, execution: Execution, each_job: list[Job]) -> None:

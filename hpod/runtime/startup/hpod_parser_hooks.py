@@ -77,7 +77,8 @@ def _click(found: Found, core: Any) -> None:
 
 def _tyro(found: Found, calling: Any) -> None:
     """tyro has no public way to list the options of the subcommand that was chosen."""
-    build = calling.callable_with_args
+    name = "callable_with_args" if hasattr(calling, "callable_with_args") else "call_from_args"  # before 0.9
+    build = getattr(calling, name)
     definitions: list[Any] = []
 
     @functools.wraps(build)
@@ -90,7 +91,7 @@ def _tyro(found: Found, calling: Any) -> None:
             definitions.clear()
         return result
 
-    calling.callable_with_args = recording
+    setattr(calling, name, recording)
 
 
 def _hydra(found: Found, utils: Any) -> None:

@@ -84,7 +84,9 @@ def _click_option(parameter: Any, value: Any) -> dict[str, Any]:
     if parameter.multiple or getattr(parameter, "is_flag", False) or getattr(parameter, "count", False):
         return {**option, "fixed": _UNKNOWN}
     name = getattr(kind, "name", "").partition(" ")[0]
-    option["type"] = {"integer": "int", "float": "float", "boolean": "bool", "text": "str"}.get(name, option["type"])
+    option["type"] = {"integer": "int", "float": "float", "boolean": "bool", "text": "str"}.get(
+        name, option["type"]
+    )
     limited = kind if hasattr(kind, "min") else parameter
     option["low"] = getattr(limited, "min", None)
     option["high"] = getattr(limited, "max", None)
