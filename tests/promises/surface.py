@@ -9,11 +9,14 @@ import click
 
 import hpod
 from hpod.cli.main import cli
+from hpod.integrations.sklearn import HpodSearchCV
 from hpod.model import plugins
+from hpod.results.explaining.explanation import Explanation
 from hpod.spec.loading import json_schema
 
 # These are handed out and never built by users.
-HANDED_OUT = {"Client", "Experiment", "Results", "Trial", "TrialResult", "Problem", "Result", "TrialView"}
+HANDED_OUT = {"Client", "Experiment", "Results", "Trial", "TrialResult"}
+HANDED_OUT |= {"Problem", "Result", "TrialView", "Explanation"}
 
 
 def _arguments(name, function):
@@ -53,7 +56,8 @@ def python():
     ):
         for name in module.__all__:
             yield from _members(f"{module.__name__}.{name}", getattr(module, name))
-    for shown in (plugins.Problem, plugins.Result, plugins.TrialView):
+    yield from _arguments("hpod.integrations.sklearn.HpodSearchCV", HpodSearchCV)
+    for shown in (plugins.Problem, plugins.Result, plugins.TrialView, Explanation):
         yield from _members(shown.__name__, shown)
 
 
