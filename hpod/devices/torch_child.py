@@ -19,7 +19,7 @@ import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 import importlib.util, json
 if importlib.util.find_spec("torch") is None:
-    sys.exit("torch is not installed. Run: pip install 'hpod[torch]'")
+    sys.exit("torch is not installed. Run: pip install torch")
 import torch
 """
 _AFTER = f"\nprint('\\n{_MARK}' + json.dumps(answer))"

@@ -100,7 +100,7 @@ def _devices() -> Iterator[Finding]:
     )
     yield from (Finding("devices", WARNING, each) for each in machine.warnings)
     if _version("torch") is None:
-        yield Finding("torch", WARNING, "absent, so nothing was computed. Run: pip install 'hpod[torch]'")
+        yield Finding("torch", WARNING, "absent, so nothing was computed. Run: pip install torch")
         return
     for device in machine.devices or (None,):
         subject = f"device {device}" if device else "cpu"
