@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option, set_option
+from hpod.cli.submit import add_report
 from hpod.cli.worker import worker_options
 from hpod.model.errors import HpodError, InputError
 
@@ -226,7 +227,7 @@ def extend(
     if no_wait:
         progress.say(f"Follow it with `hpod wait {experiment.name}`.")
     else:
-        extension.follow(client, experiment, new, progress, {**workers, "broker": broker})
+        extension.follow(client, experiment, new, progress, {**workers, "broker": broker}, add_report)
     status = experiment.status()
     if as_json:
         echo_json(status.to_dict())

@@ -32,7 +32,7 @@ def follow(
     new: bool,
     progress: Progress,
     workers: Mapping[str, Any],
-    on_export: running.OnExport | None = None,
+    on_export: running.OnExport,
 ) -> None:
     """Workers are started here if the pool has none, or if `workers` chooses devices."""
     source = source_of(experiment)

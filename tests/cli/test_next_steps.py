@@ -153,6 +153,7 @@ def test_a_command_is_printed_debugged_and_extended(box):
     assert subprocess.check_output(["sh", "-c", line], cwd=box.folder, env=env, text=True) == logged
 
     assert "--epochs is raised to 5" in box.hpod("extend", job.name, "--max-steps", 5, "--top", 1).stdout
+    assert (box.project / "hpod-results" / f"{job.name}-extended" / "report.html").exists()
     longer = box.json("show", f"{job.name}-extended", 0)
     assert [each["step"] for each in longer["history"]] == [4, 5]
     assert box.json("rerun", f"{job.name}-extended", 0)["reproduced"] is True
