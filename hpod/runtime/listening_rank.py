@@ -19,7 +19,7 @@ from hpod.runtime.logged_steps import LoggedSteps
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.metrics import MOST_METRICS, flat_metrics
 from hpod.runtime.signals import Signals
-from hpod.runtime.startup.hpod_listen import OPEN_ROW, SUMMARY
+from hpod.runtime.startup.hpod_listen import COUNTED_ROW, OPEN_ROW, SUMMARY
 
 _MOST_NAMES = MOST_METRICS // 2
 _NAMES_SHOWN = 40
@@ -61,6 +61,8 @@ class ListeningRank(MainRank):
             elif message["kind"] == OPEN_ROW:
                 self._waiting |= metrics
             elif self._objective in metrics or self._objective in self._waiting:
+                if message["kind"] == COUNTED_ROW:
+                    self._steps.count()
                 self._hear_objective(metrics, step, message["source"])
             elif metrics:
                 self._hear_others(metrics, step)

@@ -29,6 +29,10 @@ class LoggedSteps:
         self._given: int | None = None
         self._made = 0
 
+    def count(self) -> None:
+        """The steps to come are a trainer's batches, which the script has not chosen for its steps."""
+        self._unit = self._unit or _Unit.COUNT
+
     def number(self, given: int | None, done: int) -> int | None:
         """The step of a value of the objective, after `done` steps. None is the next."""
         before = self._given

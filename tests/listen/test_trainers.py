@@ -47,6 +47,7 @@ HUGGING_FACE = """
     )
     trainer = transformers.Trainer(Model(1, 1), arguments, train_dataset=data, eval_dataset=data)
     trainer.train()
+    trainer.evaluate()
     """
 
 

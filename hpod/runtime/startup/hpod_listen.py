@@ -27,6 +27,7 @@ GO = b"g"
 LEAVE = b"l"
 # The kinds of logging.
 ROW = "row"
+COUNTED_ROW = "counted"  # its step only tells it from the row before
 OPEN_ROW = "open"  # the next call adds to it
 SUMMARY = "summary"  # a run's result, which replaces what was said before
 
@@ -126,6 +127,7 @@ class Connection:
         self.has_sent_objective = False
         self.session: Any = None  # set if this process speaks for the trial
         self._address = address
+        self._pid = os.getpid()
         self._objective = objective
         self._is_row_open = False
         self._forget()
@@ -137,7 +139,8 @@ class Connection:
 
     def __call__(self, message: dict[str, Any]) -> None:
         if "metrics" in message:
-            _borrow_trial()
+            if os.getpid() == self._pid:  # a forked child would never give the trial back
+                _borrow_trial()
             if self.session is not None:
                 self.session.hear(message)
                 return

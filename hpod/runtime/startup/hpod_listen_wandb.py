@@ -36,11 +36,9 @@ class _Definitions:
         self.last: dict[str, Any] = {}
         self.summarised: set[str] = set()
 
-    def step_of(self, name: str) -> int | None:
+    def axis_of(self, name: str) -> str:
         patterns = [each for each in self.axes if fnmatch.fnmatchcase(name, each)]
-        axis = self.axes.get(name) or self.axes.get(max(patterns, key=len, default=""))
-        step = None if axis in _TRAINERS_STEPS else self.last.get(axis or "")
-        return step if hasattr(step, "__index__") else None
+        return self.axes.get(name) or self.axes.get(max(patterns, key=len, default=""), "")
 
 
 class _Runs:
@@ -88,8 +86,12 @@ class _Runs:
         else:
             name = objective
         kind = "open" if commit is False and step is None else "row"
-        if (on_axis := definitions.step_of(name)) is not None:
-            step = on_axis
+        axis = definitions.axis_of(name)
+        if axis in _TRAINERS_STEPS and step is None and axis in values and kind == "row":
+            step = values[axis]
+            kind = "counted"
+        elif axis not in _TRAINERS_STEPS and hasattr(definitions.last.get(axis), "__index__"):
+            step = definitions.last[axis]
         self._tap.log(values, step, str(run.id), kind)
 
     def _summarise(self, summary: Any, d: Any = (), **named: Any) -> None:

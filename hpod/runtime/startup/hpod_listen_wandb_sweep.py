@@ -67,8 +67,10 @@ class Sweep:
         self._note_own_values(options.get("config"))
         if run.disabled:  # it has neither merged groups with their defaults, nor locked the values
             run.config.update(options.get("config") or {}, allow_val_change=True)
-        flat = {name: value for name, value in brief["dotted"].items() if name in set(run.config)}
-        run.config.merge_locked(copy.deepcopy({**brief["config"], **flat}), "sweep", _allow_val_change=True)
+            run.config.merge_locked(copy.deepcopy(brief["config"]), "sweep", _allow_val_change=True)
+        defaults = run.config.keys()
+        flat = {name: value for name, value in brief["dotted"].items() if name in defaults}
+        run.config.update_locked(flat, "sweep", _allow_val_change=True)
         if run.settings.sync_tensorboard:
             self._tap.attach("tensorboard")
         return run
