@@ -48,6 +48,23 @@ def test_a_function_is_heard_through_torchs_writer(own):
     assert not seen["warnings"]
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed")
+def test_the_two_writers_of_keras_are_told_apart(own):
+    code = """
+        import keras, numpy, tensorflow as tf
+
+        with tf.summary.create_file_writer("other").as_default():
+            tf.function(lambda value: tf.summary.scalar("in a graph", value, step=1))(tf.constant(1.0))
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+        model.compile(keras.optimizers.SGD(0.0), "mse")
+        x = numpy.ones((8, 1))
+        model.fit(x, x, validation_data=(x, 3 * x), epochs=3, callbacks=[keras.callbacks.TensorBoard("logs")])
+        """
+    seen = rehearse(own, code, minimize="validation/epoch_loss")
+    assert (seen["numbers"], seen["scores"]) == ([0, 1, 2], {"validation/epoch_loss": 9})
+    assert not seen["warnings"]
+
+
 def test_a_python_without_hpod_is_heard_and_the_objective_may_name_a_folder(own, bare):
     code = """
         import importlib.util

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
     from hpod.runtime.startup.hpod_listen import Tap
 
+_TENSORFLOW_WRITERS = "tensorflow.python.ops.summary_ops_v2"
+
 
 def attach(tap: Tap) -> None:
     writers = _Writers(tap)
@@ -20,6 +23,7 @@ def attach(tap: Tap) -> None:
         tap.after_import(name, writers.attach_summary_writer)
     for name in ("lightning.fabric.loggers.tensorboard", "lightning_fabric.loggers.tensorboard"):
         tap.after_import(name, writers.attach_lightning)
+    tap.after_import(_TENSORFLOW_WRITERS, writers.attach_file_writers)
     # `tf.summary.scalar` is this function, or calls it.
     tap.after_import("tensorboard.plugins.scalar.summary_v2", writers.attach_tensorflow)
 
@@ -30,6 +34,7 @@ class _Writers:
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
         self._wrap = functools.partial(tap.wrap, "tensorboard")
+        self._folders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def attach_summary_writer(self, module: Any) -> None:
         self._wrap(module.SummaryWriter, "add_scalar", self._add_scalar)
@@ -38,6 +43,18 @@ class _Writers:
 
     def attach_lightning(self, module: Any) -> None:
         self._wrap(module.TensorBoardLogger, "log_hyperparams", self._log_hyperparams)
+
+    def attach_file_writers(self, module: Any) -> None:
+        """TensorFlow's writers do not keep their folders."""
+        create = module.create_file_writer_v2
+
+        @functools.wraps(create)
+        def create_and_note(logdir: Any, *arguments: Any, **keywords: Any) -> Any:
+            writer = create(logdir, *arguments, **keywords)
+            self._folders[writer] = logdir
+            return writer
+
+        module.create_file_writer_v2 = create_and_note
 
     def attach_tensorflow(self, module: Any) -> None:
         self._wrap(module, "scalar", self._scalar)
@@ -62,9 +79,8 @@ class _Writers:
 
     def _scalar(self, name: str, data: Any, step: Any = None, *_: Any, **__: Any) -> None:
         summary = sys.modules["tensorflow"].summary
-        # TensorFlow has no public way to its default writer, or to a writer's folder.
-        writer = sys.modules["tensorflow.python.ops.summary_ops_v2"]._summary_state.writer
-        folder = getattr(writer, "_metadata", {}).get("logdir", "")
+        writer = sys.modules[_TENSORFLOW_WRITERS]._summary_state.writer  # there is no public way to it
+        folder = self._folders.get(writer, "") if writer else ""
         self._log({name: data}, summary.experimental.get_step() if step is None else step, folder)
 
     def _log(self, values: Mapping[str, Any], step: Any, folder: Any) -> None:
