@@ -31,6 +31,7 @@ def watch() -> None:
             write(parser=parser, options=describe(), is_final=is_final)
         except Exception as error:  # a release whose insides differ is no fault of the script's
             write(unreadable=f"{parser} ({error!r})")
+            return
         if is_final and after_options == "exit":
             os._exit(0)
 

@@ -77,7 +77,7 @@ def _click(found: Found, core: Any) -> None:
 
 def _tyro(found: Found, calling: Any) -> None:
     """tyro has no public way to list the options of the subcommand that was chosen."""
-    name = "callable_with_args" if hasattr(calling, "callable_with_args") else "call_from_args"  # before 0.9
+    name = "callable_with_args" if hasattr(calling, "callable_with_args") else "call_from_args"
     build = getattr(calling, name)
     definitions: list[Any] = []
 

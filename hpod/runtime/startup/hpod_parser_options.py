@@ -95,7 +95,7 @@ def _click_option(parameter: Any, value: Any) -> dict[str, Any]:
 
 
 def of_tyro(parsers: list[Any], values: dict[str, Any]) -> list[dict[str, Any]]:
-    arguments = [each for parser in parsers for each in parser.args if not each.is_suppressed()]
+    arguments = [each for parser in parsers for each in parser.args if not _is_hidden(each)]
     has_subcommand = any(each.subcommand_prefix for each in arguments)
     return [
         {**_tyro_option(each, values), "is_leading": has_subcommand and not each.subcommand_prefix}
@@ -103,23 +103,29 @@ def of_tyro(parsers: list[Any], values: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def _is_hidden(argument: Any) -> bool:
+    return sys.modules["tyro.conf"].Suppress in argument.field.markers
+
+
 def _tyro_option(argument: Any, values: dict[str, Any]) -> dict[str, Any]:
     lowered = argument.lowered
     field = argument.field
-    flags = [each for each in lowered.name_or_flags if each.startswith("-")]
+    names = getattr(lowered, "name_or_flags", None) or [lowered.name_or_flag]  # one, before tyro 0.9
+    flags = [each for each in names if each.startswith("-")]
     given = values.get(lowered.dest)
     value = lowered.instance_from_str(given) if isinstance(given, (list, bool)) else field.default
     help_text = field.helptext() if callable(field.helptext) else field.helptext
     option = _option(field.intern_name, flags, value, help_text or "", lowered.choices)
     if not flags:
         return {**option, "fixed": _POSITIONAL}
-    if lowered.is_fixed() or lowered.action in ("count", "append"):
+    action = getattr(lowered.action, "__name__", lowered.action)  # a class, before tyro 1.0
+    if lowered.is_fixed() or action in ("count", "append"):
         return {**option, "fixed": _UNKNOWN}
-    if lowered.action:
+    if action:
         flag = _main_flag(flags)
-        inverse = sys.modules["tyro._arguments"].flag_to_inverse(flag)
+        inverse = re.sub(r"^(.*\.|--)", r"\1no-", flag)
         switches = {"store_true": {True: flag}, "store_false": {False: flag}}
-        pair = switches.get(lowered.action, {True: flag, False: inverse})
+        pair = switches.get(action, {True: flag, False: inverse})
         return _switch(option, option["name"], [*flags, inverse], pair, field.default)
     if isinstance(value, bool):
         return {**option, "booleans": "True/False", "choices": []}
