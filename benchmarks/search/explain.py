@@ -65,7 +65,7 @@ def more_trials(arguments):
     gains = {"unlikely": [], "possible": []}
     for family in FAMILIES:
         chosen = tasks.load(family, arguments.data)
-        for index in range(arguments.seeds // 5 if chosen else 0):
+        for index in range(arguments.seeds // 10 if chosen else 0):
             turn, place = divmod(index, len(chosen))
             trials = 200 if (turn + place) % 2 else 100
             path = arguments.cache / family / f"{FIRST_SEED + index}.pkl"

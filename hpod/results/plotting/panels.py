@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hpod.model.errors import InputError
 from hpod.model.progress import Objective, finite
+from hpod.model.states import TrialState
 from hpod.model.trial import Trial
 from hpod.results import ranking
 from hpod.results.explaining.explanation import explain
@@ -24,6 +25,7 @@ from hpod.results.source import Overview, Source
 from hpod.search.discovery import space_of
 from hpod.spec.priors import Prior
 
+_FEWEST_FOR_SCALE = 8  # completed trials. With these, the early scores of stopped ones have no say in it
 _MOST_CURVES = 100
 _LEADING_CURVES = 10
 _MOST_PARAMETERS = 18
@@ -55,7 +57,9 @@ class Panels:
         self._baseline = next((each for each in self._ranked if each.baseline), None)
 
     def _scale(self, objective: Objective, also: Sequence[Trial | None] = ()) -> Scale:
-        scores = (score_of(each, objective) for each in self._trials)
+        completed = [each for each in self._trials if each.state is TrialState.COMPLETED]
+        typical = completed if len(completed) >= _FEWEST_FOR_SCALE else self._trials
+        scores = (score_of(each, objective) for each in typical)
         needed = (score_of(each, objective) for each in (self._best, self._baseline, *also) if each)
         return Scale(objective, *([each for each in some if each is not None] for some in (scores, needed)))
 

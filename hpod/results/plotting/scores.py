@@ -13,7 +13,7 @@ from hpod.model.trial import Trial
 from hpod.results.plotting.paper import MARKS, label
 
 _FIRST = 7
-_WILD = 8  # times as far from the best as a poor value is; on a logarithmic axis, the square of that
+_WILD = 5  # times as far from the best as a poor value is; on a logarithmic axis, the cube of that
 _WIDE = 30  # a ratio of scores that calls for a logarithmic axis
 _MOST_VECTORS = 2000
 
@@ -42,7 +42,7 @@ class Scale:
         # A long search crowds near the best, so its first values have a say too.
         upper = max(sorted(losses)[(len(losses) - 1) * 3 // 4], statistics.median_low(losses[:_FIRST]))
         self.is_log = best > 0 and upper > _WIDE * best
-        self._worst = upper * _WILD**2 if self.is_log else upper + _WILD * ((upper - best) or abs(best) or 1)
+        self._worst = upper * _WILD**3 if self.is_log else upper + _WILD * ((upper - best) or abs(best) or 1)
         self._worst = max([self._worst, *map(objective.loss, needed)])
         #: The lowest and the highest of the values that it holds.
         self.ends = [end(held) for end in (min, max)] if (held := list(filter(self.holds, values))) else []
