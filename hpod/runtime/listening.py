@@ -34,6 +34,11 @@ def environment(job: Job, env: Mapping[str, str]) -> dict[str, str]:
     return wandb_setup.environment(job, env) if job.listen == "wandb" else {}
 
 
+def keep_models(job: Job) -> None:
+    if job.listen == "wandb" and not job.rank:
+        wandb_setup.keep_models(job)
+
+
 @contextlib.contextmanager
 def in_function(session: Session) -> Iterator[None]:
     """While it lasts, the session hears what this process logs."""
@@ -54,6 +59,7 @@ def in_function(session: Session) -> Iterator[None]:
     finally:
         tap.close()
         _end_wandb(job, 0)
+        keep_models(job)
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)

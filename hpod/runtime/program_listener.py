@@ -61,6 +61,7 @@ class ProgramListener:
             finally:
                 for connection in self._partial:
                     connection.close()
+                listening.keep_models(self._job)
 
     def report(self, is_lent: bool) -> None:
         """`is_lent`: a process of the program speaks for the trial, so the others are not heard."""

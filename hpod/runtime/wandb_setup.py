@@ -12,9 +12,11 @@ from urllib.parse import urlsplit
 
 from hpod.model.kinds import as_json
 from hpod.model.names import flatten
+from hpod.runtime.checkpoint import listing
 from hpod.runtime.job import Job
 from hpod.spec.wandb_names import sweep_name
 
+_KEPT = "wandb-files"
 _CHOSEN = ("WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
 
 
@@ -55,6 +57,17 @@ def environment(job: Job, env: Mapping[str, str]) -> dict[str, str]:
         # Only W&B's server makes up names, and scripts build paths from them.
         variables["WANDB_NAME"] = f"trial-{job.number}"
     return variables
+
+
+def keep_models(job: Job) -> None:
+    """Scripts save into `run.dir` for W&B to upload. That lies under wandb/, of which nothing is kept."""
+    for files in sorted(Path(job.work).glob("wandb/*run-*/files")):
+        for path in list(files.rglob("*")):
+            name = path.relative_to(files)
+            if path.is_file() and not path.is_symlink() and listing.likeness(str(name)) >= listing.MODEL:
+                target = Path(job.work, _KEPT, name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(target)
 
 
 def _has_account(env: Mapping[str, str]) -> bool:

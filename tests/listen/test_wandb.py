@@ -170,6 +170,22 @@ def test_a_program_that_never_gets_the_values_is_told_of(own, start, command, wa
 
 
 @slow
+def test_a_model_in_the_runs_folder_is_kept_and_tensorboard_can_be_synced(own):
+    code = """
+        import wandb
+
+        run = wandb.init(sync_tensorboard=True)
+        from tensorboardX import SummaryWriter
+
+        SummaryWriter(write_to_disk=False).add_scalar("loss", 3, 10)
+        Path(run.dir, "model.pt").write_text("weights")
+        """
+    seen = rehearse(own, code, listen="wandb")
+    assert (seen["numbers"], seen["scores"]) == ([10], {"loss": 3})
+    assert [each["name"] for each in seen["files"]] == ["wandb-files/model.pt"]
+
+
+@slow
 def test_the_reason_of_a_failure_is_the_scripts_and_not_wandbs_last_line(own):
     seen = rehearse(own, "import wandb; wandb.init(); wandb.log({'loss': 1}); 1 / 0", listen="wandb")
     assert seen["reason"].endswith("ZeroDivisionError: division by zero")

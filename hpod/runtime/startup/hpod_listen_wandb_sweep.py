@@ -71,7 +71,7 @@ class Sweep:
         defaults = run.config.keys()
         flat = {name: value for name, value in brief["dotted"].items() if name in defaults}
         run.config.update_locked(flat, "sweep", _allow_val_change=True)
-        if run.settings.sync_tensorboard:
+        if options.get("sync_tensorboard") or sys.modules["wandb"].patched["tensorboard"]:
             self._tap.attach("tensorboard")
         return run
 
