@@ -111,10 +111,10 @@ class Session:
         return fresh
 
     def _begin(self, trial: Any) -> Beginning:
-        is_durable = not isinstance(self._storage, optuna.storages.InMemoryStorage)
+        kind = type(self._storage)
         directions = self._study.directions
         sharing = self._variables.begin(is_serial=self._jobs == 1)
-        return Beginning(self._refresh(trial), directions, self._samples, self._prunes, is_durable, sharing)
+        return Beginning(self._refresh(trial), directions, self._samples, self._prunes, kind, sharing)
 
     def _variable(self, trial: Any, path: Path) -> tuple[bytes, bool]:
         return self._variables.content(path)
@@ -129,6 +129,10 @@ class Session:
         value = trial._suggest(name, distribution)
         is_choice = isinstance(distribution, CategoricalDistribution)
         return int(distribution.to_internal_repr(value)) if is_choice else value
+
+    def _pickled(self, trial: Any) -> bytes:
+        self._refresh(trial)
+        return dumps(trial, "The trial")
 
     def _relative_params(self, trial: Any) -> Any:
         self._refresh(trial)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import cloudpickle
+import optuna
 
 from hpod.model.errors import InputError
 from hpod.model.units import format_size
@@ -45,8 +46,13 @@ class Beginning:
     directions: list[Any]
     samples: bool  # the study has a sampler of the user's choice
     prunes: bool
-    is_durable: bool = False  # its storage outlives its script
+    storage_type: type = optuna.storages.InMemoryStorage
     sharing: Sharing | None = None
+
+    @property
+    def is_durable(self) -> bool:
+        """Whether the storage outlives the script."""
+        return not issubclass(self.storage_type, optuna.storages.InMemoryStorage)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Link:
     current: Link | None = None
 
     def __init__(self, session: MainRank) -> None:
+        self.storage_type: type = optuna.storages.BaseStorage
         self._session = session
         self._deferred: list[Call] = []
         self._lock = threading.Lock()
@@ -55,7 +56,14 @@ class RemoteStorage:
     def __init__(self, link: Link) -> None:
         self._link = link
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Lightning's pruning callback asks this, and then reads `_backend`, to hear from its ranks."""
+        return self._link.storage_type
+
     def __getattr__(self, name: str) -> Any:
+        if name == "_backend":
+            return self
         if not hasattr(optuna.storages.BaseStorage, name):
             raise AttributeError(name)
         return functools.partial(self._call, name)

@@ -83,6 +83,7 @@ def _run_for_study(objective: StudyObjective, session: MainRank) -> None:
         if objective.host == socket.gethostname() and os.path.isdir(objective.directory):
             os.chdir(objective.directory)
             session.is_in_own_folder = True
+        link.storage_type = told.storage_type
         study = RemoteStudy()
         vars(study)["directions"] = told.directions  # callbacks look at these in every step
         if len(told.directions) == 1:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+import copy
+import pickle
+from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, IntDistribution
@@ -12,7 +14,7 @@ from hpod.model.names import ABSENT
 from hpod.model.ranges import Range
 from hpod.model.values import plain
 from hpod.runtime.main_rank import MainRank
-from hpod.runtime.optuna_calls import Beginning, Call
+from hpod.runtime.optuna_calls import Beginning, Call, dumps
 from hpod.runtime.optuna_link import Link
 from hpod.spec import ranges
 from hpod.spec.values import brief, identity
@@ -28,6 +30,7 @@ class OptunaTrial(optuna.Trial):  # type: ignore[misc]
         self._session = session
         self._link = link
         self._beginning = beginning
+        self._has_copies = False  # which may have asked the study for parameters
 
     def _suggest(self, name: str, distribution: Any) -> Any:
         """Every `suggest_*` of Optuna's comes here."""
@@ -38,7 +41,7 @@ class OptunaTrial(optuna.Trial):  # type: ignore[misc]
                 self._tell_hpod(name, distribution, frozen.params[name])
             return frozen.params[name]
         is_fixed = name in frozen.system_attrs.get("fixed_params", ())
-        if self._link and (self._beginning.samples or is_fixed):
+        if self._link and (self._beginning.samples or is_fixed or self._has_copies):
             value = self._link.call(Call("session", "suggest", (name, distribution)))
             if isinstance(distribution, CategoricalDistribution):
                 value = distribution.choices[value]
@@ -101,11 +104,18 @@ class OptunaTrial(optuna.Trial):  # type: ignore[misc]
         """`user_attrs`, without a copy."""
         return dict(self._cached_frozen_trial.user_attrs)
 
-    def __reduce__(self) -> NoReturn:
-        raise InputError(
-            "A trial cannot be copied, or sent to another process as ddp_spawn and joblib do. Ask for the "
-            "parameters first and send those, and report from the objective's own process."
-        )
+    def __deepcopy__(self, memo: Any) -> OptunaTrial:
+        """Libraries copy the arguments of a model, and the copy must still report."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As in Optuna, a copy in a file or in another process reaches the study only through a storage."""
+        if self._link and self._beginning.is_durable:
+            self._has_copies = True
+            return pickle.loads, (self._link.call(Call("session", "pickled")),)
+        frozen = copy.copy(self._cached_frozen_trial)
+        frozen.user_attrs = {}  # they may hold the model that holds this trial
+        return pickle.loads, (dumps(frozen, "The trial"),)
 
 
 def _range_of(distribution: Any) -> Range:

@@ -185,14 +185,12 @@ def test_what_another_process_cannot_do_is_named(box):
     said = run(
         box,
         """
-        import copy, threading
+        import threading
         guard = None
 
         def objective(trial):
             global guard
             guard = threading.Lock()
-            if trial.number == 1:
-                copy.copy(trial)
             if trial.number == 2:
                 trial.set_user_attr("lock", threading.Lock())
             return 1
@@ -202,8 +200,35 @@ def test_what_another_process_cannot_do_is_named(box):
         """,
     )
     assert said.count("does not see how the objective changes guard") == 1
-    assert "cannot be copied, or sent to another process" in said
     assert "The user attribute lock cannot go to another process" in said
+
+
+def test_a_copy_of_the_trial_does_what_it_does_in_optuna(box):
+    run(
+        box,
+        """
+        import copy, multiprocessing
+
+        def rank(trial):
+            trial.report(trial.suggest_float("x", 0, 1), 1)
+
+        def objective(trial):
+            x = trial.suggest_float("x", 0, 1)
+            copy.deepcopy(trial).report(x, 0)
+            child = multiprocessing.get_context("spawn").Process(target=rank, args=(trial,))
+            child.start()
+            child.join()
+            assert child.exitcode == 0
+            trial.set_user_attr("cached", isinstance(trial.study._storage, optuna.storages._CachedStorage))
+            return x
+
+        for storage, steps in ((None, [0]), ("sqlite:///study.db", [0, 1])):
+            study = create_study(storage=storage)
+            study.optimize(objective, n_trials=1)
+            assert study.best_trial.intermediate_values == dict.fromkeys(steps, study.best_value)
+            assert study.best_trial.user_attrs["cached"] == bool(storage)
+        """,
+    )
 
 
 def test_variables_are_shared_with_the_script_and_outlast_a_process(box):
