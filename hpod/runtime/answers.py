@@ -13,6 +13,9 @@ from hpod.spec.limits import MAX_PARAMETERS
 from hpod.spec.ranges import prior_of
 from hpod.spec.values import brief, is_number
 
+# Code that was written for random draws may fail on the very bound of a range, as with a dropout of 1.
+_MARGIN = 1e-6
+
 
 class Answers:
     """They follow from the job alone, so every rank and every attempt gets the same ones."""
@@ -40,6 +43,8 @@ class Answers:
             )
         offered = prior.coerce(self._job.offers.get(name, ABSENT))
         if offered is not ABSENT and prior.contains(offered):
+            if prior.size is None and offered in (asked.low, asked.high):
+                return prior.from_unit(_MARGIN if offered == asked.low else 1 - _MARGIN)
             return offered
         seed = self._job.configuration and f"{self._job.configuration}:{name}"
         return prior.from_unit(random.Random(seed).random())

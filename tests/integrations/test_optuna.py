@@ -80,6 +80,21 @@ def test_a_study_is_optunas_and_agrees_with_hpods_record(box):
     assert "HpodWarning" not in said
 
 
+def test_a_float_comes_near_its_bounds_but_is_never_one_of_them(box):
+    run(
+        box,
+        """
+        def objective(trial):
+            return trial.suggest_float("low", 0, 1) - trial.suggest_float("high", 0.1, 1, log=True)
+
+        study = create_study()
+        study.optimize(objective, n_trials=15)
+        assert 0 < min(each.params["low"] for each in study.trials) < 1e-4
+        assert 1 - 1e-4 < max(each.params["high"] for each in study.trials) < 1
+        """,
+    )
+
+
 def test_a_given_sampler_and_pruner_decide_exactly_as_in_optuna(box):
     run(
         box,
