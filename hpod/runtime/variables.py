@@ -8,6 +8,7 @@ import contextlib
 import dis
 import functools
 import itertools
+import pathlib
 import sys
 import sysconfig
 import types
@@ -142,7 +143,17 @@ def _is_own(module: str | None) -> bool:
     if module == "__main__" or module not in sys.modules:  # one that was pickled by value is not there
         return True
     file = getattr(sys.modules[module], "__file__", None) or _STANDARD_LIBRARY
-    return not (file.startswith(_STANDARD_LIBRARY) or "-packages" in file or module.split(".")[0] == "hpod")
+    return module.split(".")[0] != "hpod" and not _is_installed(module, file)
+
+
+@functools.cache
+def _is_installed(module: str, file: str) -> bool:
+    """Also with `pip install --target`."""
+    if file.startswith(_STANDARD_LIBRARY) or "-packages" in file:
+        return True
+    place = pathlib.Path(file)
+    depth = module.count(".") + (place.stem == "__init__")
+    return any(any(root.glob("*.dist-info")) for root in place.parents[depth : depth + 1])
 
 
 def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:

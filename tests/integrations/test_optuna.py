@@ -302,6 +302,24 @@ def test_variables_are_shared_with_the_script_and_outlast_a_process(box):
     assert "HpodWarning" not in said
 
 
+def test_the_variables_of_a_library_are_left_alone(box):
+    box.write("site/library-1.0.dist-info/METADATA", "Name: library")
+    box.write(
+        "site/library/__init__.py", "calls = 0\ndef fit():\n    global calls\n    calls += 1\n    return 1"
+    )
+    run(
+        box,
+        """
+        import sys
+        sys.path.append("site")
+        import library
+
+        create_study().optimize(lambda trial: library.fit(), n_trials=1)
+        assert library.calls == 0
+        """,
+    )
+
+
 def test_a_best_so_far_among_trials_that_run_at_once_is_warned_of(box):
     said = run(
         box,
