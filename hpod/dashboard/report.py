@@ -15,7 +15,6 @@ from pathlib import Path
 from hpod.client.client import Client
 from hpod.client.dashboard_access import client_of
 from hpod.client.experiment import Experiment
-from hpod.client.reading import OutputCursor
 from hpod.dashboard.assets import STATIC, plotly_script
 from hpod.dashboard.views import Data, Views
 from hpod.model.errors import HpodError, HpodWarning
@@ -79,10 +78,9 @@ def _gather(views: Views, name: str) -> Data:
     metrics = range(_MOST_METRIC_VALUES // max(1, trial_count))
     experiment = views.experiment(name, metrics=metrics, patience_s=None)
     numbers = _detailed(experiment["rows"], experiment["front"])
-    trials = {number: views.trial(name, number) for number in numbers}
-    logs = {number: views.log(name, number, OutputCursor(), _LOG_BYTES) for number in numbers}
+    details = views.trials_and_logs(name, numbers, _LOG_BYTES)
     fleet: Data = views.fleet(name) | {"supervisors": []}
-    return {"written": time.time(), "experiment": experiment, "trials": trials, "logs": logs, "fleet": fleet}
+    return {"written": time.time(), "experiment": experiment, "fleet": fleet, **details}
 
 
 def _detailed(rows: list[Data], front: list[int]) -> list[int]:

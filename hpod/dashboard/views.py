@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import dataclasses
 import functools
 import heapq
-import json
 import threading
 import time
 from collections import OrderedDict
@@ -20,12 +18,11 @@ from hpod.client.experiment import Experiment, source_of
 from hpod.client.reading import DeletedError, OutputCursor
 from hpod.client.status import Status
 from hpod.dashboard import accounts
+from hpod.dashboard.details import output, trial_details
 from hpod.dashboard.explainer import basis_of
 from hpod.dashboard.ledger import Ledger
-from hpod.dashboard.reasons import in_hindsight, reasons
-from hpod.dashboard.rows import cell
+from hpod.dashboard.reasons import in_hindsight
 from hpod.model.errors import HpodError
-from hpod.model.kinds import as_json
 from hpod.model.states import ExperimentState
 from hpod.results import ranking
 from hpod.results.formats import strict
@@ -38,7 +35,6 @@ LOG_BYTES = 256 << 10
 MOST_ATTEMPTS = 1500
 _MOST_LEDGERS = 12
 _ON_THE_TIMELINE = 6
-_MOST_CURVES = 24
 _EXPLAINING_S = 0.1
 
 
@@ -132,40 +128,24 @@ class Views:
         with self._fresh(self.find(name)) as ledger:
             record = ledger.trials.get(number) or record_of(ledger.experiment.trial(number))
             status = ledger.experiment.status(queues=False)
-            objectives = ledger.overview.objectives
-            result = TrialResult(record, ledger.overview, ledger.source)
-            weights = record.best.blob if record.best else record.outputs
-            metrics = list(dict.fromkeys([*(each.name for each in objectives), *record.progress.low]))
-            facts = strict(result.to_dict())
-            for attempt in facts["attempts"]:
-                attempt["reason"] = in_hindsight(attempt["reason"])
-            return {
-                **self._heading(ledger, status),
-                "trial": facts,
-                "config": _config_text(result),
-                "last": [(each, _short(value)) for each, value in record.progress.last.items()],
-                "ended": record.state.ended,
-                "reasons": reasons(record, status),
-                "rungs": sorted(record.rungs),
-                "curves": [{"metric": m, **ledger.curves.line(record, m)} for m in metrics[:_MOST_CURVES]],
-                "curves_left_out": len(metrics[_MOST_CURVES:]),
-                "checkpoint_bytes": weights and weights.size,
-                "files_bytes": record.files and record.files.size,
-                "now": time.time(),
-            }
+            return self._heading(ledger, status) | trial_details(ledger, record, status)
 
-    def log(self, name: str, number: int, cursor: OutputCursor, most_bytes: int = LOG_BYTES) -> Data:
-        """As bytes, since a piece may end inside a character. `unfinished` is still being redrawn."""
+    def log(self, name: str, number: int, cursor: OutputCursor) -> Data:
         experiment = self.find(name)
-        source = source_of(experiment)
-        record = record_of(experiment.trial(number))
-        text = b""
-        cut = False
-        for piece in source.output(record, cursor):
-            cut |= len(text) + len(piece) > most_bytes
-            text = (text + piece)[-most_bytes:]
-        bars = source.unfinished_output(record).decode(errors="replace")
-        return {"bytes": base64.b64encode(text).decode(), "unfinished": bars, "cut": cut, **vars(cursor)}
+        return output(source_of(experiment), record_of(experiment.trial(number)), cursor, LOG_BYTES)
+
+    def trials_and_logs(self, name: str, numbers: Sequence[int], log_bytes: int) -> Data:
+        """`trial` and `log` for each of `numbers`, from one look at the experiment."""
+        with self._fresh(self.find(name)) as ledger:
+            status = ledger.experiment.status(queues=False)
+            heading = self._heading(ledger, status)
+            records = [ledger.trials[each] for each in numbers]
+            return {
+                "trials": {each.number: heading | trial_details(ledger, each, status) for each in records},
+                "logs": {
+                    each.number: output(ledger.source, each, OutputCursor(), log_bytes) for each in records
+                },
+            }
 
     def fleet(self, name: str | None = None) -> Data:
         """For one experiment, or else for the newest few, those that have not ended first."""
@@ -249,13 +229,3 @@ def _attempts(ledger: Ledger) -> list[Data]:
         | {"baseline": trial.baseline}
         for trial, index, each in newest
     ]
-
-
-def _config_text(trial: TrialResult) -> str:
-    """Written here, since a browser would turn 1.0 into 1 and round a long integer."""
-    return json.dumps(as_json(trial.config), indent=2, ensure_ascii=False)
-
-
-def _short(value: Any) -> float | str:
-    shown = cell(value)
-    return shown[:200] if isinstance(shown, str) else shown

@@ -31,7 +31,7 @@ TRAINING = """
             raise RuntimeError("the loss scale underflowed")
         for step in trial.steps():
             state["step"] = step
-            print(f"\\x1b[1mstep {step}\\x1b[0m, half\\rstep {step} \\u2713")
+            print(f"\\x1b[1mstep {step}\\x1b[0m, half\\r\\x1b[Kstep {step} \\u2713")
             trial.report(loss=abs(math.log10(config["lr"]) + 2) + 1 / step, accuracy=step / 10)
 
     def trade(config, trial):

@@ -56,7 +56,7 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
     expect(page.locator(".log")).to_have_text(
         "".join(f"reached step {each}\n" for each in range(1, 8)) + "before step 8"
     )
-    page.go_back()
+    page.evaluate("history.back()")  # `go_back` may miss the arrival in a stock Firefox
     expect(tick).to_be_checked()
 
     page.get_by_role("button", name="Pause").press("Enter")

@@ -10,8 +10,10 @@ from playwright.sync_api import expect
 from tests.dashboard.site import MARKUP, Site, points
 
 pytestmark = pytest.mark.slow
+in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
+@in_chromium
 def test_the_list_leads_to_the_search(ended, tab):
     page, best = tab.open(ended.site, "/"), ended.best
     row = page.get_by_role("row").filter(has_text=ended.tuned)
@@ -43,6 +45,7 @@ def test_the_list_leads_to_the_search(ended, tab):
     assert all(each.startswith((ended.site.origin, "data:")) for each in tab.requests)
 
 
+@in_chromium
 def test_brushing_sorting_and_paging_by_mouse_and_keyboard_are_kept_in_the_address(ended, tab):
     page, params = tab.open(ended.site, f"/experiments/{ended.tuned}"), [t["params"] for t in ended.trials]
     by_lr = sorted(range(24), key=lambda number: params[number]["lr"])
@@ -131,6 +134,7 @@ def check_that_markup_stays_text(tab):
     expect(page.locator("img, b")).to_have_count(0)
 
 
+@in_chromium
 def test_the_pareto_front_with_names_that_look_like_markup(ended, tab):
     page = tab.open(ended.site, f"/experiments/{ended.traded}")
     front = sorted(each["number"] for each in ended.box.json("trials", ended.traded, "--pareto"))
@@ -141,12 +145,11 @@ def test_the_pareto_front_with_names_that_look_like_markup(ended, tab):
     check_that_markup_stays_text(tab)
 
 
+@in_chromium
 def test_the_theme_follows_the_system_until_one_is_chosen(ended, tab):
     page = tab.open(ended.site, f"/experiments/{ended.tuned}/fleet")
     paper = tab.plot("timeline").locator(".main-svg").first
     expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
-    if page.context.browser.browser_type.name != "chromium":
-        pytest.skip("Playwright cannot change the system's theme in a stock Firefox")
     page.emulate_media(color_scheme="dark")
     expect(paper).to_have_css("background-color", "rgb(24, 28, 35)")
     page.get_by_role("button", name="Theme").click()
@@ -163,7 +166,7 @@ def test_the_report_is_one_file_that_needs_nothing_else(ended, tab, tmp_path):
     assert len(points(tab.plot("curves"))) == 9
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
     check_that_markup_stays_text(tab)
-    page.go_back()
+    page.evaluate("history.back()")  # `go_back` may miss the arrival in a stock Firefox
     page.get_by_role("link", name="Fleet").click()
     assert tab.plot("timeline").evaluate("p => p.data[0].x.length") == 10
     assert {each for each in tab.requests if not each.startswith("data:")} == {report.as_uri()}

@@ -5,7 +5,9 @@ import signal
 import psutil
 import pytest
 
+from tests.dashboard.gated import Gated
 from tests.dashboard.site import Site
+from tests.harness import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +68,19 @@ def test_parameters_that_trials_ask_for_have_their_scales_and_choices(seeded):
         {"name": "lr", "log": True, "choices": None},
         {"name": "kind", "log": False, "choices": ["a", "b"]},
     ]
+
+
+def test_a_workers_refusal_is_given_once(ended, box):
+    run = Gated(box, resources={"gpus": 2})
+    run.worker("--cpu")
+
+    def summary():
+        return ended.site.data("experiment", name=run.name)["summary"]
+
+    wait_for(lambda: "takes no trial" in (summary()["waiting"] or ""), "the refusal")
+    assert "takes no trial" in box.json("status", run.name)["warnings"][0]
+    assert summary()["warnings"] == []
+    box.hpod("cancel", run.name)
 
 
 def test_bad_requests_are_explained(ended):

@@ -107,6 +107,7 @@ export function withStrip(figure, text, below) {
       showgrid: false,
       zeroline: false,
       automargin: true,
+      ticklabelstandoff: 4,
       tickvals: [0],
       ticktext: [text],
     },
