@@ -225,7 +225,9 @@ def test_on_a_phone_the_trial_column_stays_and_a_swipe_scrolls(seeded, phone):
 
 def test_hpod_run_writes_a_report_that_prints_with_all_its_charts(seeded, tab):
     page = tab.page
-    page.goto((seeded.box.project / "hpod-results" / seeded.name / "report.html").as_uri())
+    page.goto(
+        (seeded.box.project / "hpod-results" / seeded.name / "report.html").as_uri(), wait_until="commit"
+    )
     expect(page.locator("#progress .point").first).to_be_attached()
     drawn = """() => {
         dispatchEvent(new Event("beforeprint"));

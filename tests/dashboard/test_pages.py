@@ -161,7 +161,7 @@ def test_the_report_is_one_file_that_needs_nothing_else(ended, tab, tmp_path):
     ended.box.hpod("export", ended.traded, tmp_path / "export")
     report = (tmp_path / "export/report.html").rename(tmp_path / "sent.html")
     page = tab.page
-    page.goto(report.as_uri())
+    page.goto(report.as_uri(), wait_until="commit")
     expect(page.locator("#trials .count")).to_have_text("10 trials")
     assert len(points(tab.plot("curves"))) == 9
     expect(page.get_by_role("button", name="Retry")).to_have_count(0)
