@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
 
+from hpod.integrations.sklearn.own_code import module_files
 from hpod.model.names import flatten
 
 #: What scikit-learn's `_fit_and_score` returns.
@@ -34,9 +35,7 @@ def failed_fold(error: str, search: Any) -> Fold:
 def repeat_warnings(reports: Iterable[Mapping[str, Any]]) -> None:
     """Those of the fits, each once, under the caller's filters."""
     distinct = dict.fromkeys(tuple(each) for metrics in reports for each in metrics.get("warnings", ()))
-    modules = {
-        vars(each).get("__file__"): name for name, each in list(sys.modules.items()) if _is_plain(each)
-    }
+    modules = {file: name for name, file in module_files().items()}
     for text, home, name, file, line in distinct:
         category = getattr(sys.modules.get(home), name, None)
         if not (isinstance(category, type) and issubclass(category, Warning)):
@@ -45,11 +44,6 @@ def repeat_warnings(reports: Iterable[Mapping[str, Any]]) -> None:
         warnings.warn_explicit(
             category.__new__(category, text), category, file, line, modules.get(file, file)
         )
-
-
-def _is_plain(module: object) -> bool:
-    """A lazy one would load when it is looked at."""
-    return type(module) is type(sys)
 
 
 def table(search: Any, params: list[dict[str, Any]], rows: Sequence[list[Fold]]) -> dict[str, Any]:

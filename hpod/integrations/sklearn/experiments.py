@@ -1,4 +1,4 @@
-"""The experiments that fits make in the broker: what is sent with one, and how long it stays."""
+"""The experiments that fits make in the broker, and how long they stay."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
@@ -83,20 +82,3 @@ def _host() -> str:
     """The same for processes that can see each other's ids. Containers may share a host's name."""
     namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else ""
     return f"{zlib.crc32(f'{socket.gethostname()} {namespace}'.encode()):08x}"
-
-
-def uses_own_modules() -> bool:
-    """Whether the script has imported a file of its folder. If not, other machines need none of that."""
-    main = sys.modules["__main__"]
-    script = getattr(main, "__file__", None)
-    folders = [Path.cwd(), *([Path(script).parent] if script else [])]
-    installed = (sys.prefix, sys.base_prefix, os.path.dirname(hpod.__file__))
-    files = (
-        vars(each).get("__file__")
-        for each in list(sys.modules.values())
-        if type(each) is type(sys) and each is not main
-    )
-    own = (
-        Path(each) for each in files if each and "-packages" not in each and not each.startswith(installed)
-    )
-    return any(file.is_relative_to(folder) for file in own for folder in folders)

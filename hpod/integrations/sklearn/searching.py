@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 import hpod
 from hpod.devices.discovery import discover
 from hpod.integrations import folds
-from hpod.integrations.sklearn import cv_results, experiments
+from hpod.integrations.sklearn import cv_results, experiments, own_code
 from hpod.integrations.sklearn.candidates import Candidates
 from hpod.integrations.sklearn.cross_validation import OBJECTIVE, CrossValidation, Data
 from hpod.model.errors import HpodError
@@ -53,7 +53,7 @@ def run_search(search: Any, data: Data, options: dict[str, Any], may_stop: bool)
         task = CrossValidation(estimator, candidates, options, metric, sklearn.get_config(), file)
         keys = _keys(search, candidates, may_stop)
         keys |= {"max_steps": len(data.splits), "seed": int(random_state.randint(2**31 - 1))}
-        if not experiments.uses_own_modules():
+        if not own_code.needs_folder(task):
             keys["code"] = tempfile.mkdtemp(dir=folder)
         keep = file.stat().st_size <= _LARGEST_KEPT_BYTES
         with experiments.new_experiment(keep) as name:
