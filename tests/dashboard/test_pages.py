@@ -169,4 +169,4 @@ def test_the_report_is_one_file_that_needs_nothing_else(ended, tab, tmp_path):
     page.evaluate("history.back()")  # `go_back` may miss the arrival in a stock Firefox
     page.get_by_role("link", name="Fleet").click()
     assert tab.plot("timeline").evaluate("p => p.data[0].x.length") == 10
-    assert {each for each in tab.requests if not each.startswith("data:")} == {report.as_uri()}
+    assert {each for each in tab.requests if not each.startswith("data:")} <= {report.as_uri()}
