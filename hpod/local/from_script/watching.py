@@ -34,7 +34,7 @@ from hpod.worker.scratch import Scratch
 
 #: The objective of such a trial. No script reports it, so none is ended or judged by it.
 NO_OBJECTIVE = "hpod-init"
-_IMPORTS_S = 60.0  # until it reads its options
+_IMPORTS_S = 180.0  # until it reads its options
 _LOOK_EVERY_S = 0.5
 _LOOKING_SHARE = 0.2  # of the time, during which the script may wait to print
 _DOWNLOADS = re.compile(r"(^|[/_-])(data|datasets?|downloads?)([/_-]|$)")

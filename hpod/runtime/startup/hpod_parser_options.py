@@ -113,7 +113,8 @@ def _tyro_option(argument: Any, values: dict[str, Any]) -> dict[str, Any]:
     names = getattr(lowered, "name_or_flags", None) or [lowered.name_or_flag]  # one, before tyro 0.9
     flags = [each for each in names if each.startswith("-")]
     given = values.get(lowered.dest)
-    value = lowered.instance_from_str(given) if isinstance(given, (list, bool)) else field.default
+    convert = lowered.instance_from_str if hasattr(lowered, "instance_from_str") else lowered.instantiator
+    value = convert(given) if isinstance(given, (list, bool)) else field.default
     help_text = field.helptext() if callable(field.helptext) else field.helptext
     option = _option(field.intern_name, flags, value, help_text or "", lowered.choices)
     if not flags:
