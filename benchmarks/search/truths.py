@@ -129,7 +129,10 @@ def slow_starts(seed):
 
 
 def large():
-    return slow_starts(0).search(10_000, searcher="random")
+    """10,000 trials, as 40 copies of a search with early stopping."""
+    trials, overview = slow_starts(0).search(250, searcher="random")
+    copies = [dataclasses.replace(each, number=at, point=at) for at, each in enumerate(trials * 40)]
+    return copies, overview
 
 
 def on_table(task, seed, trials):
