@@ -15,7 +15,6 @@ from hpod.results.explaining.margins import leaders
 
 FAMILIES = ("lcbench", "taskset", "translate", "vision", "finetune", "rl", "xgb-count")
 GAINS = (0.02, 0.05, 0.1)  # of the way from a task's median to its best
-FIRST_SEED = 1000  # the thresholds were chosen on lower ones
 
 
 def flags_its_side(problem, found):
@@ -53,7 +52,7 @@ def known_truths(arguments):
     print(f"| of {arguments.seeds} searches | trials | count |\n|---|---|---|")
     for title, make, trials, holds in CASES:
         count = 0
-        for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds):
+        for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
             problem = make(seed)
             path = arguments.cache / make.__name__ / f"{seed}.pkl"
             count += holds(problem, explain(*truths.cached(path, problem.search, trials)))
@@ -65,11 +64,11 @@ def more_trials(arguments):
     gains = {"unlikely": [], "possible": []}
     for family in FAMILIES:
         chosen = tasks.load(family, arguments.data)
-        for index in range(arguments.seeds // 10 if chosen else 0):
+        for index in range(arguments.seeds // 5 if chosen else 0):
             turn, place = divmod(index, len(chosen))
             trials = 200 if (turn + place) % 2 else 100
-            path = arguments.cache / family / f"{FIRST_SEED + index}.pkl"
-            stages = truths.cached(path, truths.on_table, chosen[place], FIRST_SEED + index, trials)
+            path = arguments.cache / family / f"{arguments.first_seed + index}.pkl"
+            stages = truths.cached(path, truths.on_table, chosen[place], arguments.first_seed + index, trials)
             for (records, overview, regret), (*_, later) in itertools.pairwise(stages):
                 if verdict := explain(records, overview).more_trials:
                     gains[verdict].append(regret - later)
@@ -95,6 +94,7 @@ def main():
         "--data", type=Path, help="the folder of docs/search.md, for the verdict on more trials"
     )
     parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000, help="the thresholds were chosen on 0 to 99")
     arguments = parser.parse_args()
     threadpool_limits(1)
     known_truths(arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from hpod.model.progress import finite
 from hpod.model.trial import Trial
 from hpod.spec.expressions import quote_name
-from hpod.spec.values import is_number, write_value
+from hpod.spec.values import write_value
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -30,8 +31,10 @@ class Columns:
             self._add(quote_name(name), values, [name in each.params for each in trials])
 
     def _add(self, name: str, values: list[Any], present: list[bool]) -> None:
-        if all(is_number(value) for value, has in zip(values, present, strict=True) if has):
-            self.numbers[name] = np.array([finite(each) for each in values], float)
+        kinds = set(map(type, itertools.compress(values, present)))
+        if kinds <= {int, float}:
+            numbers = np.array(list(map(finite, values)) if int in kinds else values, float)
+            self.numbers[name] = np.where(np.isfinite(numbers), numbers, np.nan)
             return
         texts = np.array([write_value(each) for each in values])
         for text in np.unique(texts[present])[:_MOST_CHOICES]:

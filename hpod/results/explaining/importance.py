@@ -9,7 +9,7 @@ import numpy as np
 from hpod.results.explaining.columns import Array
 from hpod.results.explaining.surface import Surface
 
-_DRAWS = 768
+_DRAWS = 512
 _MOST_MEASURED = 32  # parameters. The others are those that the model has found the least use for
 _MOST_PAIRED = 4
 _LEAST_PAIRED = 0.1  # of the importance

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,7 @@ _SURE = 3.0  # standard errors of a correlation
 _LARGEST = 1e100  # leaves room for sums and squares
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     loss: float
     doubt: float = 0.0  # from 0, for a loss that was seen, to 1 for a guess that tells little
 

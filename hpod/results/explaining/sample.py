@@ -6,8 +6,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpod.model.progress import Objective
 from hpod.model.states import TrialState
@@ -18,8 +17,7 @@ FEWEST_TRIALS = 10
 _FIRST_GUESSES = 7  # later ones may owe something to the searcher
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     number: int  # of its first trial
     params: dict[str, Any]
     loss: float  # infinite: it never had a score, broke a constraint, or lies where trials crash

@@ -15,7 +15,7 @@ from hpod.search.gp.gaussian_process import GaussianProcess
 from hpod.search.history import fitting
 from hpod.spec.space import Space
 
-_MOST_POINTS = 240
+_MOST_POINTS = 180
 _BEST_POINTS = 60
 _STEPS = 30
 _GUESS_NOISE = 0.2  # the variance of a projected loss that is wholly in doubt
