@@ -18,7 +18,7 @@ from hpod.broker import folder, process, records
 from hpod.broker.records import Options, ServiceRecord
 from hpod.model import codec
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, HpodWarning, InputError
-from hpod.store.address import Address, parse_address
+from hpod.store.address import Address, parse_address, split_place
 from hpod.store.home import Home
 
 if TYPE_CHECKING:
@@ -197,6 +197,8 @@ def _checked(options: Options) -> Options:
         raise InputError(f"--port must be between 1 and 65535, got {options.port}.")
     if options.advertise and not options.host:
         raise InputError("--advertise needs --host, such as --host 0.0.0.0.")
+    if options.advertise:
+        split_place(options.advertise)
     if options.mongo_uri in (None, records.NO_URI):
         return options
     if options.host or options.port:

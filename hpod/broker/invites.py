@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import ipaddress
 import itertools
 import re
 import secrets
@@ -16,14 +17,14 @@ from hpod.store.store import Store
 
 
 def invite(home: Home, role: str, name: str | None, host: str | None) -> tuple[str, Address]:
-    """The invite's name, and the address that it stands for."""
+    """The invite's name, and the address that it stands for. `host` may have a port."""
     if name is not None and not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
         raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits and . _ - @")
     address = _managed(home)
     password = secrets.token_urlsafe(18)
-    if host is not None:
+    address = dataclasses.replace(address.reached_at(host or home.advertised()), password=password)
+    if host:
         _check_certified(home, address, host)
-    address = dataclasses.replace(address, host=host or home.advertised() or address.host, password=password)
     with Store.at(home.address) as store:
         taken = {each.name for each in admin.invites(store.connection)}
         for candidate in [name] if name else (f"{role}-{number}" for number in itertools.count(1)):
@@ -55,12 +56,22 @@ def _managed(home: Home) -> Address:
     return address
 
 
-def _check_certified(home: Home, address: Address, host: str) -> None:
+def _check_certified(home: Home, address: Address, place: str) -> None:
+    """Plain text may only go to loopback, where a tunnel begins."""
+    if not address.authority and _is_loopback(address.host):
+        return
     from hpod.broker import certificates
 
-    if not address.authority or not certificates.covers(home, host):
+    if not address.authority or not certificates.covers(home, address.host):
         listening = records.settings(home).host or "0.0.0.0"
         raise InputError(
-            f"The broker has no certificate for {host}. Stop it, and start it with "
-            f"`--host {listening} --advertise {host}`."
+            f"The broker has no certificate for {address.host}. Stop it, and start it with "
+            f"`--host {listening} --advertise {place}`."
         )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -18,7 +18,7 @@ from hpod.broker import folder, install, network, process, records
 from hpod.broker.records import MongodRecord, Settings
 from hpod.model.errors import HpodError
 from hpod.model.exits import describe_exit
-from hpod.store.address import OWNER, Address
+from hpod.store.address import OWNER, Address, split_place
 from hpod.store.home import Home
 
 if TYPE_CHECKING:
@@ -146,9 +146,8 @@ class Mongod:
         if self.settings.host:
             from hpod.broker import certificates
 
-            self._certificates = certificates.ensure(
-                self._home, [self.settings.host, self.settings.advertise]
-            )
+            advertised = self.settings.advertise and split_place(self.settings.advertise)[0]
+            self._certificates = certificates.ensure(self._home, [self.settings.host, advertised])
 
     def _setup(self) -> str:
         return f"{','.join(self.listening.addresses)} {self._certificates and self._certificates.serial}"

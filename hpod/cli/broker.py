@@ -28,7 +28,7 @@ def broker() -> None:
 
 @broker.command()
 @click.option("--host", help="Also listen on this name or address (0.0.0.0: on all), and turn on TLS.")
-@click.option("--advertise", metavar="HOST", help="The name that other machines use, if not --host.")
+@click.option("--advertise", metavar="HOST[:PORT]", help="Where other machines connect, if not to --host.")
 @click.option("--port", type=int, help="The default is the last one, or else a free one.")
 @click.option(
     "--mongo-uri", metavar="URI", help="Use an existing MongoDB: a URI, a file holding one, or none."
@@ -59,8 +59,7 @@ def start(
     if foreground:
         return control.run_in_foreground(home, options)
     started = control.start(home, **dataclasses.asdict(options))
-    address = home.address()
-    address = dataclasses.replace(address, host=home.advertised() or address.host)
+    address = home.address().reached_at(home.advertised())
     details = " with TLS" if address.authority else ", on your own MongoDB" if address.uri else ""
     click.echo(f"The broker is {'' if started else 'already '}running at {address}{details}.")
     if started and home.advertised():
@@ -111,7 +110,7 @@ def status(as_json: bool) -> None:
 @broker.command()
 @click.option("--role", type=click.Choice(["user", "worker", "viewer"]), default="user", show_default=True)
 @click.option("--name", help="What `status` and `revoke` call it.")
-@click.option("--host", help="Another of this machine's names or addresses to put in the invite.")
+@click.option("--host", metavar="HOST[:PORT]", help="Where its holder connects: another name, or a tunnel.")
 def invite(role: str, name: str | None, host: str | None) -> None:
     """Print a secret string with which another machine or person can join.
 
@@ -127,10 +126,10 @@ def invite(role: str, name: str | None, host: str | None) -> None:
         f"put it in a file and pass that to --broker. `hpod broker revoke {name}` ends it.",
         err=True,
     )
-    if not home.advertised():
+    if not (host or home.advertised()):
         click.echo(
             "warning: The broker listens only on this machine. For others to join, stop it, start it with "
-            "--host, and make a new invite.",
+            "--host, and make a new invite. For a tunnel, name its other end: --host 127.0.0.1:PORT.",
             err=True,
         )
 

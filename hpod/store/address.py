@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import ipaddress
 import os
 import re
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpod.model import codec
@@ -18,6 +20,7 @@ _INVITE_PREFIX = "hpod1-"
 _URI_PREFIXES = ("mongodb://", "mongodb+srv://")
 #: How text that holds credentials begins.
 PREFIXES = (_INVITE_PREFIX, *_URI_PREFIXES)
+_PLACE = re.compile(r"(?:(?P<name>[\w.-]+)|\[(?P<ipv6>[0-9a-fA-F:.]+)\])(?::(?P<port>[0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,29 @@ class Address:
             return re.split(r"[/?]", self.uri.partition("://")[2].rpartition("@")[2])[0]
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    def reached_at(self, place: str | None) -> Address:
+        """The same broker, by way of `HOST` or `HOST:PORT`."""
+        if place is None:
+            return self
+        host, port = split_place(place)
+        return replace(self, host=host, port=port or self.port)
+
     def invite(self) -> str:
         packed = base64.urlsafe_b64encode(zlib.compress(codec.pack(self), 9))
         return _INVITE_PREFIX + packed.decode().rstrip("=")
+
+
+def split_place(place: str) -> tuple[str, int | None]:
+    """The host and port of `node7`, `node7:5555`, `::1` or `[::1]:5555`."""
+    with contextlib.suppress(ValueError):
+        return str(ipaddress.IPv6Address(place)), None
+    found = _PLACE.fullmatch(place)
+    if found is None or not 0 < int(found["port"] or 1) < 65536:
+        raise InputError(
+            f"{place!r} is not a host, or a host and a port between 1 and 65535. Write it like node7, "
+            "127.0.0.1:5555 or [::1]:5555."
+        )
+    return found["name"] or found["ipv6"], int(found["port"]) if found["port"] else None
 
 
 def parse_address(text: str) -> Address:

@@ -84,7 +84,7 @@ class Home:
                 f"machine run `hpod broker stop` and `hpod broker start --host {recorded['machine']}`, or "
                 "set HPOD_HOME to a folder of this machine's own."
             )
-        return dataclasses.replace(address, host=recorded["advertised"])
+        return address.reached_at(recorded["advertised"])
 
 
 def named_broker(option: str | None, environ: Mapping[str, str] = os.environ) -> str | None:
