@@ -1,7 +1,8 @@
 """How a setting is declared: the form that its value takes in the file, and how that is read and written.
 
-A setting is one field of a dataclass, made by `setting`. The file's schema, its error messages and the stored
-data all come from that. Nothing here imports pydantic, which workers and drivers should not wait for.
+A setting is one field of a dataclass, made by `setting`. The file's schema, its error messages, the stored
+data, the manual's list of keys and `help(hpod.run)` all come from that. Nothing here imports pydantic, which
+workers and drivers should not wait for.
 """
 
 from __future__ import annotations
@@ -38,6 +39,12 @@ class Form:
     read: Callable[[Any], Any] = _same
     write: Callable[[Any], Any] = _same  # None leaves the key out
     is_verbatim: bool = False  # always text, so that `3.10` or `007` is kept as it was written
+    meaning: str = ""  # what the key does, in whole sentences
+    default_is: str = ""  # in words, where the field's own default does not tell it
+    see: str = ""  # the page of the manual that says more
+
+    def described(self, meaning: str, default_is: str = "", see: str = "") -> Form:
+        return dataclasses.replace(self, meaning=meaning, default_is=default_is, see=see)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,9 +61,11 @@ class Section:
         return Annotated[dict[str, Any], self]
 
 
-def setting(default: Any, form: Form, key: str | None = None) -> Any:
+def setting(
+    default: Any, form: Form, key: str | None = None, meaning: str = "", default_is: str = "", see: str = ""
+) -> Any:
     """A field that is one key of the file, by default of the same name. A callable makes the default."""
-    return _field(default, {"key": key, "form": form})
+    return _field(default, {"key": key, "form": form.described(meaning, default_is, see)})
 
 
 def joint_setting(default: Any, **forms: Form) -> Any:

@@ -61,10 +61,13 @@ def _annotation(shape: Any) -> Any:
 def _model(section: forms.Section, description: str | None = None) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for key, form in section.keys.items():
-        if section.are_required:
-            fields[key] = (_annotation(form.shape), Field(description=form.expected))
-        else:
-            fields[key] = (_annotation(form.shape) | None, Field(None, description=form.expected))
+        # Errors quote the field's description, and editors show the schema's.
+        shown: dict[str, Any] = {"description": f"{form.meaning} Give {form.expected}.".lstrip()}
+        field = Field(
+            ... if section.are_required else None, description=form.expected, json_schema_extra=shown
+        )
+        annotation = _annotation(form.shape)
+        fields[key] = (annotation if section.are_required else annotation | None, field)
     config = ConfigDict(
         extra="allow" if section.allows_others else "forbid", strict=True, allow_inf_nan=False
     )

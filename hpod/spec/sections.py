@@ -21,17 +21,28 @@ class Plugin:
 
 @dataclass(frozen=True)
 class Confirm:
-    top: int = setting(3, COUNT)
-    seeds: int = setting(5, COUNT)
+    top: int = setting(3, COUNT, meaning="How many of the best configurations to run again.")
+    seeds: int = setting(5, COUNT, meaning="How many new seeds each of them gets.")
 
 
 @dataclass(frozen=True)
 class Checkpointing:
-    every_s: float = setting(60.0, DURATION, key="every")
-    keep: int = setting(3, NATURAL)
-    to: str | None = setting(None, Form(forms.Word, "a path or an fsspec URL"))
-    # Of the files that a trial leaves in its working directory.
-    outputs_bytes: int = setting(1 << 30, forms.size("a size such as 500MiB, or 0"), key="outputs")
+    every_s: float = setting(
+        60.0, DURATION, key="every", meaning="The least time between two saves of a trial."
+    )
+    keep: int = setting(3, NATURAL, meaning="How many of the best trials keep their checkpoints and outputs.")
+    to: str | None = setting(
+        None,
+        Form(forms.Word, "a path or an fsspec URL"),
+        meaning="Where to store checkpoints.",
+        default_is="the broker",
+    )
+    outputs_bytes: int = setting(
+        1 << 30,
+        forms.size("a size such as 500MiB, or 0"),
+        key="outputs",
+        meaning="How much is kept of what a trial writes in its working directory.",
+    )
 
 
 def _read_plugin(written: str | Mapping[str, Any]) -> Plugin:
@@ -79,10 +90,18 @@ _NAME = Form(forms.Word, "a registered name or module:Class")
 _WITH_OPTIONS = Section("PluginWithOptions", {"name": _NAME}, are_required=True, allows_others=True)
 _PLUGIN = forms.Word | _WITH_OPTIONS.shape
 _RESOURCE_KEYS = {
-    "gpus": Form(forms.Amount, "0, a fraction of one GPU, or a count"),
-    "gpu_memory": Form(forms.Text, "a size such as 6GiB"),
-    "cpus": Form(forms.Positive, "a number of cores above 0"),
-    "distributed": Form(bool | forms.Count, "true for one process per GPU, or a count of processes"),
+    "gpus": Form(forms.Amount, "0, a fraction of one GPU, or a count", meaning="How many GPUs it gets."),
+    "gpu_memory": Form(
+        forms.Text,
+        "a size such as 6GiB",
+        meaning="The GPU memory that it needs. Trials share a GPU while their sum fits.",
+    ),
+    "cpus": Form(forms.Positive, "a number of cores above 0", meaning="How many CPU cores it gets."),
+    "distributed": Form(
+        bool | forms.Count,
+        "true for one process per GPU, or a count of processes",
+        meaning="Run it as several processes, as `torchrun` does.",
+    ),
 }
 
 

@@ -49,13 +49,30 @@ def _read_stop(written: str | Mapping[str, Any]) -> Expression | None:
 class Settings:
     """Each key of the experiment file is declared here, and only here."""
 
-    name: str = setting("experiment", verbatim(Text, "a name for the experiment"))
-    run: str | None = setting(None, Form(Word, "file.py:function or package.module:function"))
+    name: str = setting(
+        "experiment",
+        verbatim(Text, "a name for the experiment"),
+        meaning="The experiment's name. It is unique in the broker, and must be usable as a folder's name.",
+        default_is="the function's name or the file's stem, or for `experiment.yaml` its folder's name",
+        see="commands.md#a-second-submit",
+    )
+    run: str | None = setting(
+        None,
+        Form(Word, "file.py:function or package.module:function"),
+        meaning="The function or `Trainable` class that trains one trial. Give either this or `command`.",
+        see="trials.md",
+    )
     command: tuple[str, ...] | None = setting(
-        None, forms.arguments("a command line, or a list of its arguments")
+        None,
+        forms.arguments("a command line, or a list of its arguments"),
+        meaning="The program that trains one trial, with placeholders such as `{args}` for its values.",
+        see="experiment-file.md#commands",
     )
     resume: tuple[str, ...] = setting(
-        (), forms.arguments("arguments that make the command resume, such as --resume")
+        (),
+        forms.arguments("arguments that make the command resume, such as --resume"),
+        meaning="Arguments that are added to the command only when there is a checkpoint to resume from.",
+        see="programs.md#resuming",
     )
     booleans: Any = setting(
         None,
@@ -64,6 +81,9 @@ class Settings:
             "how true and false are written, such as True/False or --{name}/--no-{name}, "
             "or that by parameter",
         ),
+        meaning="How true and false are written on the command line.",
+        default_is="`--{name}/`",
+        see="experiment-file.md#booleans",
     )
     metrics: dict[str, str] = setting(
         dict,
@@ -73,12 +93,28 @@ class Settings:
             read=lambda written: flatten(written, "/"),
             write=lambda patterns: patterns or None,
         ),
+        meaning="Patterns that read a command's metrics from what it prints.",
+        see="programs.md#reading-its-output",
     )
     listen: str | None = setting(
-        None, Form(Literal["wandb", "tensorboard", "mlflow"], "wandb, tensorboard or mlflow")
+        None,
+        Form(Literal["wandb", "tensorboard", "mlflow"], "wandb, tensorboard or mlflow"),
+        meaning="Take the metrics from what the script logs to this library. With `wandb`, `wandb.config` "
+        "holds the trial's values too.",
+        see="listen.md",
     )
     scoring: Scoring = joint_setting(
-        MISSING, minimize=_METRIC_NAMES, maximize=_METRIC_NAMES, score=sections.SCORE
+        MISSING,
+        minimize=_METRIC_NAMES.described(
+            meaning="The metric to make as small as possible. Give this or `maximize`. Lists, or both keys, "
+            "give several objectives, with the minimised ones first."
+        ),
+        maximize=_METRIC_NAMES.described(meaning="The metric to make as large as possible."),
+        score=sections.SCORE.described(
+            meaning="Which of a trial's finite values is its score: the best one, the last one, or the mean "
+            "of the last few.",
+            default_is="`best`, or `last` if there are several objectives",
+        ),
     )
     # None is unlimited.
     trials: int | None = joint_setting(
@@ -86,38 +122,120 @@ class Settings:
         trials=Form(
             forms.TrialCount | Literal["unlimited", -1],
             f"a whole number from 1 to {MAX_TRIALS}, or unlimited",
+        ).described(
+            meaning="How many configurations to try. `-1` also means unlimited.",
+            default_is="the size of a grid; otherwise unlimited if another budget is set, and "
+            f"{DEFAULT_TRIALS} if none is",
         ),
     )
     trials_defaulted: bool = False  # then it follows the grid and the other budgets through an update
-    time_budget_s: float | None = setting(None, DURATION, key="time_budget")
-    step_budget: int | None = setting(None, COUNT)
-    target: float | None = setting(None, Form(float, "a value of the objective", read=float))
-    step_limit: int | str | None = setting(
-        None, Form(forms.Count | Word, "a whole number of 1 or more, or a parameter's name"), key="max_steps"
+    time_budget_s: float | None = setting(
+        None,
+        DURATION,
+        key="time_budget",
+        meaning="End the search after this long. Time counts while a trial runs, and not while the driver's "
+        "machine sleeps. Of several budgets, the first that is reached ends the search.",
     )
-    min_steps: int = setting(1, COUNT)
+    step_budget: int | None = setting(
+        None, COUNT, meaning="End the search when its trials have made this many steps in all."
+    )
+    target: float | None = setting(
+        None,
+        Form(float, "a value of the objective", read=float),
+        meaning="End the search when a trial reaches this score. It needs a single objective.",
+    )
+    step_limit: int | str | None = setting(
+        None,
+        Form(forms.Count | Word, "a whole number of 1 or more, or a parameter's name"),
+        key="max_steps",
+        meaning="The step at which a trial ends. It may name the parameter or constant that holds the "
+        "number, as in `max_steps: epochs`. Setting it lets hpod stop poor trials early.",
+        see="trials.md#at-max_steps",
+    )
+    min_steps: int = setting(
+        1, COUNT, meaning="The scheduler stops no trial before this step.", see="search.md#schedulers"
+    )
     stop: Expression | None = setting(
         None,
         Form(
             Word | dict[str, Any], "an expression, or {metric: threshold}", _read_stop, lambda stop: stop.text
         ),
+        meaning="End a trial when this holds. A threshold is reached by a value that is at least as large, "
+        "so it is refused for a minimised metric.",
+        see="experiment-file.md#expressions",
     )
-    timeout_s: float | None = setting(None, DURATION, key="timeout")
-    grace_s: float = setting(DEFAULT_GRACE_S, DURATION, key="grace")
-    searcher: Plugin = setting(lambda: Plugin("auto"), sections.plugin("searcher"))
-    scheduler: Plugin = setting(lambda: Plugin("auto"), sections.plugin("scheduler"))
-    callbacks: tuple[Plugin, ...] = setting((), sections.CALLBACKS)
-    seed: int | None = setting(None, NATURAL)
-    config: dict[str, Any] = joint_setting(dict, config=Form(dict[Any, Any], "a mapping of constants"))
+    timeout_s: float | None = setting(
+        None,
+        DURATION,
+        key="timeout",
+        meaning="A hard limit on the time that one attempt of a trial may take.",
+    )
+    grace_s: float = setting(
+        DEFAULT_GRACE_S,
+        DURATION,
+        key="grace",
+        meaning="How long code that has reached `max_steps` may stay silent while it saves and tests.",
+        see="trials.md#at-max_steps",
+    )
+    searcher: Plugin = setting(
+        lambda: Plugin("auto"),
+        sections.plugin("searcher"),
+        meaning="What chooses the configurations: `auto`, `random`, `grid`, `qmc`, `tpe`, `gp`, `nsga2`, an "
+        "Optuna sampler, or a searcher of your own.",
+        see="search.md#searchers",
+    )
+    scheduler: Plugin = setting(
+        lambda: Plugin("auto"),
+        sections.plugin("scheduler"),
+        meaning="What decides how long each trial trains: `auto`, `learned`, `none`, `asha`, `hyperband`, "
+        "`median`, `pbt`, or a scheduler of your own. `auto` stops poor trials early if `max_steps` "
+        "is set, except on a grid or with several objectives. `learned` is the same without those "
+        "exceptions.",
+        see="search.md#schedulers",
+    )
+    callbacks: tuple[Plugin, ...] = setting(
+        (),
+        sections.CALLBACKS,
+        meaning="Code that hears what happens in the experiment, such as `wandb` or `webhook`.",
+        see="callbacks.md",
+    )
+    seed: int | None = setting(
+        None,
+        NATURAL,
+        meaning="The seed of the search, from which every trial's seed follows.",
+        default_is="a random one, which is recorded",
+    )
+    config: dict[str, Any] = joint_setting(
+        dict,
+        config=Form(dict[Any, Any], "a mapping of constants").described(
+            meaning="Constants for the training code. Each trial's parameters are merged over them, and the "
+            "worker fills in `${NAME}` from its environment.",
+            see="machines.md#paths-and-variables",
+        ),
+    )
     space: Space = joint_setting(
-        Space, space=Form(dict[Any, Any] | Word, "a mapping of parameters to priors, or file.py:function")
+        Space,
+        space=Form(dict[Any, Any] | Word, "a mapping of parameters to priors, or file.py:function").described(
+            meaning="The parameters to search, each with its prior, such as `loguniform(1e-4, 0.1)`. A "
+            "function that is named here is called once, at submit, and returns them.",
+            default_is="no parameters, which is a single point",
+            see="experiment-file.md#priors",
+        ),
     )
     # Flat, and perhaps partial.
     initial: tuple[dict[str, Any], ...] = joint_setting(
-        (), initial=Form(dict[Any, Any] | list[dict[Any, Any]], "a list of configurations")
+        (),
+        initial=Form(dict[Any, Any] | list[dict[Any, Any]], "a list of configurations").described(
+            meaning="Configurations to try first. Parameters that they leave out are drawn.",
+            see="search.md#steering-a-search",
+        ),
     )
     baseline: dict[str, Any] | None = joint_setting(
-        None, baseline=Form(dict[Any, Any], "a mapping of parameters to your own values")
+        None,
+        baseline=Form(dict[Any, Any], "a mapping of parameters to your own values").described(
+            meaning="Your own setting, which runs first and in full, so that the search is compared with it.",
+            see="search.md#a-baseline",
+        ),
     )
     warm_start: tuple[str, ...] = setting(
         (),
@@ -127,26 +245,92 @@ class Settings:
             as_tuple,
             forms.list_if_any,
         ),
+        meaning="Earlier results for the searcher to learn from.",
+        see="warm-start.md",
     )
     param_constraints: tuple[Expression, ...] = joint_setting(
-        (), constraints=Form(Word | list[Word], "a list of expressions")
+        (),
+        constraints=Form(Word | list[Word], "a list of expressions").described(
+            meaning="Conditions that must hold. A configuration that breaks one on parameters or constants "
+            "never runs. A trial that breaks one on metrics is never the best.",
+            see="experiment-file.md#expressions",
+        ),
     )
     metric_constraints: tuple[Expression, ...] = ()  # the rest of `constraints`
-    repeats: int = setting(1, COUNT)
-    confirm: Confirm | None = setting(None, sections.CONFIRM)
-    max_concurrent: int | None = setting(None, COUNT)
-    priority: int = setting(0, Form(forms.Integer, "a whole number; higher goes first"))
-    pool: str = setting("default", verbatim(Text, "the name of a pool of workers"))
-    retries: int = setting(1, NATURAL)
-    resources: Resources = setting(Resources, sections.RESOURCES)
-    isolation: str = setting("process", Form(Literal["process", "reuse"], "process or reuse"))
-    checkpoint: Checkpointing = setting(Checkpointing, sections.CHECKPOINT)
-    code: str = setting(".", verbatim(Word, "the path of a folder"))
+    repeats: int = setting(
+        1,
+        COUNT,
+        meaning="How many seeds to run each configuration with. The further runs do not count towards "
+        "`trials`.",
+        see="search.md#steering-a-search",
+    )
+    confirm: Confirm | None = setting(
+        None,
+        sections.CONFIRM,
+        meaning="Run the leading configurations again with new seeds at the end. These runs do not count "
+        "towards `trials`.",
+        default_is="off",
+        see="search.md#steering-a-search",
+    )
+    max_concurrent: int | None = setting(
+        None, COUNT, meaning="The most trials that may run at once.", default_is="no limit"
+    )
+    priority: int = setting(
+        0,
+        Form(forms.Integer, "a whole number; higher goes first"),
+        meaning="Where experiments share workers, one with a higher priority goes first.",
+        see="gpus.md#several-experiments",
+    )
+    pool: str = setting(
+        "default",
+        verbatim(Text, "the name of a pool of workers"),
+        meaning="Only the workers of this pool serve the experiment.",
+    )
+    retries: int = setting(
+        1,
+        NATURAL,
+        meaning="How often a trial is run again after an error or a crash. Losing a worker costs no retry.",
+        see="trials.md#how-an-attempt-can-end",
+    )
+    resources: Resources = setting(
+        Resources,
+        sections.RESOURCES,
+        meaning="What one trial needs of a machine.",
+        see="gpus.md#asking-for-devices",
+    )
+    isolation: str = setting(
+        "process",
+        Form(Literal["process", "reuse"], "process or reuse"),
+        meaning="With `process`, each attempt gets a fresh process. With `reuse`, a worker keeps one "
+        "process from trial to trial.",
+        see="trials.md#where-a-trial-runs",
+    )
+    checkpoint: Checkpointing = setting(
+        Checkpointing,
+        sections.CHECKPOINT,
+        meaning="How often trials save, and what is kept of them.",
+        see="trials.md#checkpoints",
+    )
+    code: str = setting(
+        ".",
+        verbatim(Word, "the path of a folder"),
+        meaning="The folder that is sent to the workers. The file in `run` is looked for there.",
+        default_is="the folder of the experiment file or the script",
+        see="commands.md#the-code-snapshot",
+    )
     link: tuple[str, ...] | None = setting(
-        None, verbatim(Word | list[Word], "a list of paths inside the code folder", as_tuple, list)
+        None,
+        verbatim(Word | list[Word], "a list of paths inside the code folder", as_tuple, list),
+        meaning="Paths inside `code` that trials share, instead of each getting a copy.",
+        default_is="`[data]`",
+        see="commands.md#the-code-snapshot",
     )
     env: dict[str, str] = setting(
-        dict, verbatim(dict[str, Text], "a mapping of variables to text", dict, lambda env: env or None)
+        dict,
+        verbatim(dict[str, Text], "a mapping of variables to text", dict, lambda env: env or None),
+        meaning="Environment variables for the trials. They are stored, so write a secret as `${NAME}`, "
+        "which the worker fills in.",
+        see="machines.md#paths-and-variables",
     )
     # It was stored by a release that kept a tuple as a list, and a path as text.
     predates_tuples: bool = field(default=False, compare=False)
