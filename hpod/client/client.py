@@ -5,16 +5,19 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hpod.client.experiment import Experiment
 from hpod.model import experiment as records
 from hpod.model.errors import InputError, did_you_mean
 from hpod.model.fleet import SupervisorStatus
 from hpod.model.states import ExperimentState
+from hpod.spec.keywords import Keys, takes_keys
 from hpod.store.store import Store
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from hpod.client.project import Given, Project
     from hpod.client.submitting import Submission
 
@@ -22,7 +25,7 @@ _NAMES_SHOWN = 10
 
 
 class Client:
-    """Made by `hpod.connect()`."""
+    """A connection to a broker, made by `hpod.connect()`. It starts no workers."""
 
     def __init__(self, store: Store, tend: Callable[[], None] = lambda: None) -> None:
         """`tend` is called now and then while something waits, to keep a local broker going."""
@@ -32,23 +35,38 @@ class Client:
         weakref.finalize(store, store.connection.close)
         store.settings()
 
+    @takes_keys
     def submit(
-        self, given: Given, *, fresh: bool = False, sets: Sequence[str] = (), **keys: Any
+        self, given: Given, *, fresh: bool = False, sets: Sequence[str] = (), **keys: Unpack[Keys]
     ) -> Experiment:
-        """Start an experiment from a file, a mapping of its keys or a function, with `keys` laid over it.
+        """Hand an experiment to the broker, and return without waiting for it.
 
-        Unchanged settings and code continue the newest experiment of that name, unless `fresh`.
+        If the settings and the code are unchanged, the newest experiment of that name is continued.
+
+        Args:
+            given: The function or `Trainable` class to run, an experiment file, or a mapping of its keys.
+            fresh: Start a new experiment even so.
+            sets: Changes to single settings, as `--set` takes them, such as `config.epochs=3`.
+            **keys: Any keys of the experiment file. They are laid over those of `given`.
+
+        Example:
+            experiment = hpod.connect().submit("experiment.yaml", trials=100)
+            print(experiment.wait().best.config)
         """
         from hpod.client.project import prepare
 
         return submit_project(self, prepare(given, sets, keys), fresh)[0]
 
     def experiments(self) -> list[Experiment]:
-        """Oldest first."""
+        """All of the broker's experiments, oldest first."""
         return [self._experiment(each) for each in self._store.experiments.all()]
 
     def experiment(self, name: str | None = None) -> Experiment:
-        """By default the latest from the working directory."""
+        """Find one experiment.
+
+        Args:
+            name: Its name. By default it is the latest experiment from the working directory.
+        """
         record = self._latest(Path.cwd()) if name is None else self._store.experiments.by_name(name)
         if record:
             return self._experiment(record)
@@ -80,6 +98,7 @@ class Client:
         return list(self._store.leases.supervisors().values())
 
     def close(self) -> None:
+        """Close the connection. A `with` block does this at its end."""
         self._store.close()
 
     def __enter__(self) -> Client:

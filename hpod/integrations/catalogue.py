@@ -24,7 +24,13 @@ callbacks = Registry(
 
 
 def register_callback(name: str, factory: Factory, override: bool = False) -> None:
-    """Let `callbacks: [NAME]` mean `factory(**options)`. A taken name warns and stays, unless `override`."""
+    """Give a callback of your own a name, for use as `callbacks: [NAME]`.
+
+    Args:
+        name: The name. Letter case does not matter.
+        factory: A subclass of `hpod.Callback`, or a function that returns an instance. It gets the options.
+        override: Replace a callback that has the name already. Without it, that one stays and hpod warns.
+    """
     callbacks.register(name, factory, override)
 
 

@@ -7,17 +7,21 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hpod.local import running
 from hpod.local.connecting import connect as connect
 from hpod.model.errors import InputError
+from hpod.spec.keywords import Keys, takes_keys
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from hpod.client.project import Given
     from hpod.results.results import Results
 
 
+@takes_keys
 def run(
     given: Given,
     *,
@@ -29,12 +33,34 @@ def run(
     fresh: bool = False,
     quiet: bool = False,
     broker: str | None = None,
-    **keys: Any,
+    **keys: Unpack[Keys],
 ) -> Results:
-    """Run an experiment on this machine, with progress on stderr unless `quiet`.
+    """Run an experiment on this machine, and return its results when it has ended.
 
-    `given` is an experiment file, a mapping of its keys, or the function or Trainable class to run; `keys`
-    are laid over it. Raises HpodError if the experiment fails.
+    It starts the broker and the workers that the experiment needs.
+
+    Args:
+        given: The function or `Trainable` class to run, an experiment file, or a mapping of its keys.
+        devices: The GPUs to use, as indices, ranges or UUIDs. By default all are used.
+        workers: A fixed number of trials to run at a time.
+        device_sharing: Run several trials on each GPU.
+        cpu: Hide every GPU from the trials.
+        debug: Run the trials one by one in this process, so that `breakpoint()` works.
+        fresh: Start a new experiment, even if one with these settings and this code could be continued.
+        quiet: Print no progress on stderr.
+        broker: The broker to use, as for `hpod.connect`.
+        **keys: Any keys of the experiment file. They are laid over those of `given`.
+
+    Raises:
+        InputError: A key is unknown, or its value is wrong.
+        HpodError: The experiment failed.
+
+    Example:
+        def train(config):
+            return (config["lr"] - 0.01) ** 2
+
+        results = hpod.run(train, space={"lr": "loguniform(1e-4, 1e-1)"}, minimize="loss", trials=8)
+        print(results.best.config)
     """
     _refuse_recursion()
     if workers is not None and (type(workers) is not int or workers < 1):
@@ -65,7 +91,16 @@ def _refuse_recursion() -> None:
 
 
 def load(source: str | os.PathLike[str], broker: str | None = None) -> Results:
-    """The results of an experiment in the broker, by its name, or of an exported folder, by its path."""
+    """Read the results of an experiment, from the broker or from an exported folder.
+
+    Args:
+        source: The experiment's name, or the path of its export. A path needs no broker.
+        broker: The broker to use, as for `hpod.connect`.
+
+    Example:
+        best = hpod.load("digits").best
+        print(best.score, best.config)
+    """
     if isinstance(source, str) and "/" not in source and not source.startswith("."):
         try:
             return connect(broker).experiment(source).results()

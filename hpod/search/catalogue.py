@@ -40,13 +40,32 @@ schedulers = Registry(
 )
 
 
-def register_hpo(name: str, factory: Factory, override: bool = False) -> None:
-    """Let `searcher: NAME` mean `factory(**options)`. A taken name warns and stays, unless `override`."""
+def register_searcher(name: str, factory: Factory, override: bool = False) -> None:
+    """Give a searcher of your own a name, for use as `searcher: NAME`.
+
+    Args:
+        name: The name. Letter case does not matter.
+        factory: A subclass of `hpod.Searcher`, or a function that returns an instance. It gets the options.
+        override: Replace a searcher that has the name already. Without it, that one stays and hpod warns.
+
+    Example:
+        hpod.register_searcher("nearby", Nearby)
+        hpod.run("experiment.yaml", searcher={"name": "nearby", "radius": 0.2})
+    """
     searchers.register(name, factory, override)
 
 
+register_hpo = register_searcher
+
+
 def register_scheduler(name: str, factory: Factory, override: bool = False) -> None:
-    """Let `scheduler: NAME` mean `factory(**options)`. A taken name warns and stays, unless `override`."""
+    """Give a scheduler of your own a name, for use as `scheduler: NAME`.
+
+    Args:
+        name: The name. Letter case does not matter.
+        factory: A subclass of `hpod.Scheduler`, or a function that returns an instance. It gets the options.
+        override: Replace a scheduler that has the name already. Without it, that one stays and hpod warns.
+    """
     schedulers.register(name, factory, override)
 
 

@@ -13,6 +13,7 @@ from hpod.integrations.sklearn import HpodSearchCV
 from hpod.model import plugins
 from hpod.results.explaining.explanation import Explanation
 from hpod.spec.loading import json_schema
+from hpod.spec.settings import FORMS
 
 # These are handed out and never built by users.
 HANDED_OUT = {"Client", "Experiment", "Results", "Trial", "TrialResult"}
@@ -23,6 +24,8 @@ def _arguments(name, function):
     """Positions are promised as well as names."""
     yield name
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    if parameters and "Unpack[Keys]" in str(parameters[-1]):  # those are promised as keys of the file
+        parameters = [each for each in parameters if each.name not in FORMS]
     for position, each in enumerate(parameters):
         if each.kind is each.KEYWORD_ONLY:
             yield f"{name}({each.name}=)"
