@@ -15,7 +15,7 @@ x-worker: &worker
   depends_on:
     invite: {condition: service_completed_successfully}
   restart: unless-stopped
-  # Time for running trials to save before they are handed back.
+  # Time for running trials to save before they are handed back. Keep --notice the same.
   stop_grace_period: 2m
   # PyTorch's data loaders need more than the default 64 MB.
   shm_size: 2gb
@@ -37,9 +37,9 @@ services:
       - data:/var/lib/hpod
     healthcheck:
       test: [CMD-SHELL, "hpod broker status --json | grep -q '\"running\": true'"]
-      interval: 30s
+      # Not `start_interval`, which a Docker Engine older than 25 refuses.
+      interval: 10s
       start_period: 10m
-      start_interval: 2s
     restart: unless-stopped
     stop_grace_period: 2m
 
@@ -61,7 +61,7 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    command: [worker]
+    command: [worker, --notice, 2m]
     deploy:
       resources:
         reservations:
@@ -71,7 +71,7 @@ services:
   cpu-worker:
     <<: *worker
     profiles: [cpu]
-    command: [worker, --cpu]
+    command: [worker, --cpu, --notice, 2m]
 
 volumes:
   data:

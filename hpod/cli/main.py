@@ -30,6 +30,7 @@ _COMMANDS = {
     "broker": "broker",
     "worker": "worker",
     "driver": "broker",
+    "template": "template",
 }
 
 

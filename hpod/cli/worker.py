@@ -34,6 +34,9 @@ def worker_options(command: F) -> F:
 @click.option(
     "--exit-when-idle", "exit_when_idle_s", type=DURATION, help="Exit after this long without a trial."
 )
+@click.option(
+    "--notice", "notice_s", type=DURATION, help="The time from SIGTERM to SIGKILL. [default: Slurm's, or 30s]"
+)
 @click.option("--dry-run", is_flag=True, help="Show the workers and their devices, and exit.")
 @broker_option
 @json_option

@@ -40,7 +40,6 @@ from hpod.worker.transfers import Payload
 
 log = logging.getLogger(__name__)
 
-DRAIN_S = 25.0  # within the 30 s that Slurm and Kubernetes allow by default
 _CANCEL_TERM_S = 2.0
 _CANCEL_KILL_S = 5.0
 _CANCEL_UPLOAD_S = 10.0
@@ -145,7 +144,13 @@ class Attempt:
         if self._execution:
             self._execution.tell(protocol.Leave(protocol.HaltReason.DRAIN))
             # One with nothing to save would only lose the time until its next report.
-            self._execution.kill(_DRAINED, DRAIN_S if self._stateful else 0.5)
+            if not self._stateful:
+                self._execution.kill(_DRAINED, 0.5)
+
+    def end_drain(self) -> None:
+        """The notice has run out."""
+        if self._execution:
+            self._execution.kill(_DRAINED)
 
     def end_now(self, end: AttemptEnd) -> None:
         self._halt = Halt.DROP

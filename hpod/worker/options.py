@@ -21,6 +21,7 @@ class WorkerOptions:
     pool: str = "default"
     experiment: str | None = None  # the one to serve, by name
     exit_when_idle_s: float | None = None
+    notice_s: float | None = None  # from a signal until the kill. None: what Slurm says, or the default
     broker: str | None = field(default=None, repr=False)
 
     def layout(self) -> Layout:

@@ -23,13 +23,14 @@ from hpod.store import bell
 from hpod.store.leases import HELD_SHARE, RENEWAL_SHARE
 from hpod.store.store import Store
 from hpod.worker import presence, verdicts
-from hpod.worker.attempt import DRAIN_S, Attempt
+from hpod.worker.attempt import Attempt
 from hpod.worker.contact import Contact
 from hpod.worker.context import Context
 from hpod.worker.dispatch import EXPECTED_S, Dispatcher
 from hpod.worker.launcher import Launcher
 from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.local_revision import LocalRevision
+from hpod.worker.notice import DEFAULT_NOTICE_S, training_time
 from hpod.worker.options import WorkerOptions
 from hpod.worker.roster import Roster
 from hpod.worker.scratch import Scratch, remove
@@ -68,6 +69,7 @@ class Supervisor:
         self._stale = True  # the roster
         self._idle_since = time.monotonic()
         self._draining_since: float | None = None
+        self._deadline = math.inf  # for the trials to save, once it drains
         self._stirred, self._verdict, self._changed, self._over = (asyncio.Event() for _ in range(4))
 
     async def run(self) -> None:
@@ -94,7 +96,12 @@ class Supervisor:
             for attempt in self._running:
                 attempt.drain()
             self._stirred.set()
-            self._spawn(self._give_up_without_broker())
+            self.set_notice(DEFAULT_NOTICE_S if self._options.notice_s is None else self._options.notice_s)
+            self._spawn(self._keep_deadline())
+
+    def set_notice(self, notice_s: float) -> None:
+        """It drains, and expects to be killed this long from now."""
+        self._deadline = time.monotonic() + training_time(notice_s)
 
     def abort(self) -> None:
         self.drain()
@@ -147,7 +154,9 @@ class Supervisor:
                 self._lease_s = (await self._contact.call(self._store.settings)).lease_s
             except BrokerAwayError as error:
                 self._contact.note(error)
-                await asyncio.sleep(min(_TICK_S, self._check_idle()))
+                if not (left_s := self._check_idle()):
+                    raise
+                await asyncio.sleep(min(_TICK_S, left_s))
         self._contact.note_answer()
         self._store.connection.patience_s = _PATIENCE_S
 
@@ -338,12 +347,13 @@ class Supervisor:
         await self._roster.leave_unwanted(self._identity)
         await self._contact.insist(self._store.leases.retire_supervisor, self._identity)
 
-    async def _give_up_without_broker(self) -> None:
-        began = time.monotonic()
+    async def _keep_deadline(self) -> None:
         while True:
             await asyncio.sleep(_TICK_S)
-            patience_s = DRAIN_S if self._unfinished else 0
-            if self._contact.away_since is not None and time.monotonic() - began > patience_s:
+            is_late = time.monotonic() > self._deadline
+            for attempt in self._running if is_late else ():
+                attempt.end_drain()
+            if self._contact.away_since is not None and (is_late or not self._unfinished):
                 if self._unfinished:
                     log.warning("The broker is away. The trials will go on from what it has of them.")
                 self._over.set()

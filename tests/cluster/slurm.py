@@ -32,7 +32,10 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SelectType=select/cons_tres
 GresTypes=gpu
 NodeName={node} NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:2
-PartitionName=all Nodes={node} Default=YES State=UP
+PartitionName=all Nodes={node} Default=YES State=UP GraceTime=100
+PartitionName=urgent Nodes={node} State=UP PriorityTier=2
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 """
 
 

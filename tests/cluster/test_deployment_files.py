@@ -10,12 +10,13 @@ import pytest
 from ruamel.yaml import YAML
 
 from hpod.cli.main import cli
+from hpod.model.units import parse_duration
 from tests.broker import job
 from tests.cluster.machines import needs_namespaces
 from tests.harness import ROOT, wait_for
 
-MANIFEST = ROOT / "workers/kubernetes/hpod.yaml"
-UNITS = sorted((ROOT / "workers/systemd").glob("*.service"))
+MANIFEST = ROOT / "hpod/templates/kubernetes/hpod.yaml"
+UNITS = sorted((ROOT / "hpod/templates/systemd").glob("*.service"))
 
 
 def check(*command):
@@ -52,6 +53,12 @@ def test_the_compose_file_reserves_gpus_and_keeps_workers_from_the_brokers_folde
     for name in ("gpu-worker", "cpu-worker"):
         assert [each["source"] for each in services[name]["volumes"]] == ["invite"]
         assert parsed(services[name]["command"])["cpu"] == (name == "cpu-worker")
+        granted = services[name]["stop_grace_period"].removesuffix("0s")  # Compose writes 2m as 2m0s
+        assert parsed(services[name]["command"])["notice_s"] == parse_duration(granted)
+
+
+def test_the_compose_file_does_not_need_docker_engine_25(services):
+    assert "start_interval" not in services["broker"]["healthcheck"]
 
 
 @needs_namespaces
@@ -101,7 +108,8 @@ def test_the_manifest_fits_the_schema_and_the_command_line():
         service["metadata"]["name"],
         service["spec"]["ports"][0]["port"],
     )
-    assert parsed(worker["spec"]["template"]["spec"]["containers"][0]["args"])["cpu"] is False
+    pod = worker["spec"]["template"]["spec"]
+    assert parsed(pod["containers"][0]["args"])["notice_s"] == pod["terminationGracePeriodSeconds"]
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
@@ -112,3 +120,17 @@ def test_systemd_accepts_the_unit_and_hpod_its_command(unit, tmp_path):
     assert unit.name not in check("systemd-analyze", "verify", tmp_path / unit.name).stderr
     (command,) = (line for line in text.splitlines() if line.startswith("ExecStart="))
     assert parsed(shlex.split(command)[1:])
+
+
+def test_the_workers_unit_suits_an_older_systemd_and_a_gpu_and_passes_its_notice_on():
+    text = (ROOT / "hpod/templates/systemd/hpod-worker.service").read_text()
+    settings = dict(line.split("=", 1) for line in text.splitlines() if "=" in line and line[0] != "#")
+    assert "%d" not in text and not {"LoadCredential", "NoNewPrivileges"} & set(settings)
+    assert parsed(shlex.split(settings["ExecStart"])[1:])["notice_s"] == int(settings["TimeoutStopSec"])
+
+
+def test_the_template_command_lists_and_prints_each_file(own):
+    files = {each.name: each.read_text() for each in ROOT.glob("hpod/templates/*/*")}
+    assert sorted(own.hpod("template").stdout.split()) == sorted(files)
+    assert own.hpod("template", "workers.sbatch").stdout == files["workers.sbatch"]
+    assert "workers.sbatch" in own.hpod("template", "slurm", code=2).stderr

@@ -11,7 +11,7 @@ pytestmark = [needs_namespaces, needs_slurm, pytest.mark.slow]
 
 def submit(node, script, *options):
     return node.run(
-        "sbatch", "--parsable", *options, ROOT / "workers/slurm" / script, cwd=node.folder
+        "sbatch", "--parsable", *options, ROOT / "hpod/templates/slurm" / script, cwd=node.folder
     ).stdout.strip()
 
 

@@ -64,6 +64,7 @@ def test_a_wheel_built_from_the_sdist_runs_what_init_writes(request):
     def installed(*arguments):
         return run(folder / "venv/bin/hpod", *arguments, cwd=box.project, env=env, **user)
 
+    assert "#SBATCH" in installed("template", "workers.sbatch")
     installed("init")
     assert "The best is trial" in installed("run", "experiment.yaml")
     installed("broker", "stop")

@@ -1,5 +1,5 @@
 # A broker and GPU workers, from the image that docker/Dockerfile builds. The workers start once the secret
-# hpod-worker-invite exists; ../README.md has the commands.
+# hpod-worker-invite exists; hpod's workers/README.md has the commands.
 apiVersion: v1
 kind: Service
 metadata:
@@ -65,7 +65,7 @@ spec:
       labels: {app: hpod-worker}
     spec:
       automountServiceAccountToken: false
-      # Time for running trials to save before they are handed back.
+      # Time for running trials to save before they are handed back. Keep --notice the same.
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
@@ -74,7 +74,7 @@ spec:
       containers:
         - name: worker
           image: hpod:local
-          args: [worker]
+          args: [worker, --notice, 120s]
           env:
             - {name: HPOD_BROKER, value: /run/hpod/invite}
           resources:

@@ -15,8 +15,8 @@
 #SBATCH --output=hpod-worker-%A_%a.log
 set -u
 
-# Slurm sends SIGTERM at pre-emption, and requeues the job itself. At the time limit it would not, so the
-# warning before the limit ends the worker in the same way, and the job asks to be requeued.
+# Slurm does not requeue a job at its time limit, so the warning before the limit ends the worker, and the
+# job asks to be requeued.
 stopping="" requeue="" worker=""
 stop() {
     stopping=yes
@@ -24,6 +24,9 @@ stop() {
 }
 trap stop TERM
 trap 'requeue=yes; stop' USR1
+
+# When pre-emption leaves a grace time, Slurm signals only the job's steps. This one passes the warning on.
+(srun --overlap --nodes=1 --ntasks=1 sleep infinity 2>/dev/null; [[ $? == 143 ]] && kill -USR1 $$) &
 
 hpod worker --exit-when-idle "${HPOD_IDLE:-5m}" "$@" &
 worker=$!
