@@ -39,7 +39,12 @@ class WaitTimeoutError(HpodError, TimeoutError):
 
 
 class Experiment:
-    """Made by a `Client`. Each call asks the broker afresh."""
+    """One experiment in the broker, as a `Client` returns it. Each call asks the broker afresh.
+
+    Attributes:
+        name: The name by which the commands know it.
+        id: An identifier that no other experiment gets, even if the name is used again.
+    """
 
     def __init__(self, store: Store, id: str, name: str, tend: Callable[[], None]) -> None:
         self.id = id
@@ -52,20 +57,34 @@ class Experiment:
         return f"<experiment {self.name}>"
 
     def status(self, queues: bool = True) -> Status:
-        """Counting the queues' messages is the only part that takes longer as the experiment grows."""
+        """How it stands now: what `hpod status --json` prints, as an object.
+
+        Args:
+            queues: Count the queues' messages too. Only that takes longer as the experiment grows.
+        """
         return read_status(self._store, self._source, queues)
 
     def results(self) -> Results:
+        """The results so far. It does not wait."""
         return Results(self._source)
 
     def trials(self, *states: str) -> list[TrialResult]:
-        """Those in any of `states`, or else all."""
+        """Its trials, in order of number.
+
+        Args:
+            *states: Read only the trials in these states, such as `"failed"`.
+        """
         if unknown := set(map(str, states)) - set(map(str, TrialState)):
             raise InputError(f"{unknown.pop()!r} is no state of a trial. They are {', '.join(TrialState)}.")
         wanted = [TrialState(each) for each in states]
         return self._wrapped(self._source.trials_in(wanted) if wanted else self._source.trials())
 
     def trial(self, number: int) -> TrialResult:
+        """One trial, without reading the others.
+
+        Args:
+            number: The trial's number, counted from 0.
+        """
         for found in self._wrapped(self._source.trials([number])):
             return found
         total = sum(self.status(queues=False).trials.values())
@@ -79,7 +98,11 @@ class Experiment:
         return ranking.best(leaders, self._source.overview())
 
     def changes(self, cursor: int = 0) -> tuple[list[TrialResult], int]:
-        """The trials that changed since the call that returned `cursor`, and the next cursor."""
+        """The trials that have changed since an earlier call, and the cursor for the next call.
+
+        Args:
+            cursor: What the earlier call returned. With 0, all trials are returned.
+        """
         changed, cursor = self._source.changes(cursor)
         return self._wrapped(changed), cursor
 
@@ -90,7 +113,13 @@ class Experiment:
         return [TrialResult(each, overview, self._source) for each in records]
 
     def watch(self, timeout: float | None = None) -> Generator[Status | BrokerAwayError, None, None]:
-        """The status, about twice a second, up to the last. While the broker is away, the error instead."""
+        """Yield the status about twice a second, until the experiment ends.
+
+        While the broker is away, the error is yielded instead.
+
+        Args:
+            timeout: The seconds after which to raise `TimeoutError`.
+        """
         deadline = None if timeout is None else time.monotonic() + timeout
         news = threading.Event()
         pause_s = _FIRST_POLL_S
@@ -123,7 +152,15 @@ class Experiment:
             return error, False
 
     def wait(self, timeout: float | None = None) -> Results:
-        """Until it ends. Raises HpodError if it failed, and TimeoutError after `timeout` seconds."""
+        """Wait until the experiment ends, and return its results.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Raises:
+            HpodError: The experiment failed.
+            TimeoutError: It has not ended after `timeout` seconds.
+        """
         for seen in self.watch(timeout):
             last = seen
         assert isinstance(last, Status)
@@ -131,7 +168,13 @@ class Experiment:
         return self.results()
 
     def export(self, folder: str | os.PathLike[str], *, follow: bool = False, unroll: bool = False) -> Path:
-        """Write or refresh a folder that `hpod.load` reads. With `follow`, until the experiment ends."""
+        """Write or refresh a folder that `hpod.load` reads, and return its path.
+
+        Args:
+            folder: Where to write.
+            follow: Keep the folder up to date until the experiment ends.
+            unroll: In `progress.csv`, give lists a row for each element.
+        """
         from hpod.client.exporting import Export
 
         export = Export(self._source, Path(folder).expanduser(), unroll)
@@ -143,11 +186,12 @@ class Experiment:
         return export.folder
 
     def pause(self) -> None:
-        """Running trials save their state and stop at their next report."""
+        """Start no more trials. The running ones save their state and stop at their next report."""
         self._refuse_if_ended("paused")
         self._ask(Request("pause"))
 
     def resume(self) -> None:
+        """Continue a paused experiment from its checkpoints."""
         self._refuse_if_ended("resumed")
         self._ask(Request("resume"))
 
@@ -171,9 +215,16 @@ class Experiment:
         confirm: Callable[[Sequence[str]], object] | None = None,
         **keys: Any,
     ) -> list[str]:
-        """Take settings and code from `given`, or else change only `keys`. Returns the differences.
+        """Change the settings or the code, and return the differences. The history is kept.
 
-        `confirm` is shown them first, and may raise to leave the experiment as it is.
+        Args:
+            given: A file, mapping or function that gives new settings and code. Without it the code stays.
+            sets: Changes to single settings, as `--set` takes them, such as `config.epochs=3`.
+            confirm: A function that is shown the differences first. If it raises, nothing changes.
+            **keys: Keys of the experiment file, with their new values.
+
+        Example:
+            experiment.update(trials=100)
         """
         updates = self._updates()
         update = updates.propose(given, sets, keys)
@@ -183,7 +234,10 @@ class Experiment:
         return list(update.changes)
 
     def update_code(self) -> list[str] | None:
-        """Take the code afresh from the folder that it came from. None if this machine lacks that."""
+        """Take the code afresh from the folder that it came from, and return the differences.
+
+        It returns None if this machine does not have that folder.
+        """
         updates = self._updates()
         if (update := updates.propose_new_code()) is None:
             return None
@@ -258,7 +312,12 @@ class Experiment:
         return start_extension(self, max_steps, top, from_start, name, sets)[0]
 
     def retryable(self, numbers: Sequence[int] = ()) -> list[int]:
-        """`numbers`, checked; or else the failed trials and those that the experiment's failure cut off."""
+        """The numbers of the trials that `retry` would run again.
+
+        Args:
+            numbers: Trials to check. By default it finds the failed trials, and those that the
+                experiment's failure cut off.
+        """
         for trial in map(self.trial, numbers):
             if not trial.state.ended:
                 raise InputError(f"Trial {trial.number} is {trial.state}. Only an ended one can be retried.")
@@ -269,13 +328,22 @@ class Experiment:
         return [each.number for each in self._source.trials_in(states) if not each.discarded]
 
     def retry(self, *numbers: int) -> list[int]:
-        """Run ended trials again from their start, by default the failed ones. Returns their numbers."""
+        """Run ended trials again from their start, with the stored code, and return their numbers.
+
+        Args:
+            *numbers: The trials. By default they are the failed ones.
+        """
         if chosen := self.retryable(numbers):
             self._ask(Request("retry", tuple(chosen)))
         return chosen
 
     def discard(self, number: int, *, undo: bool = False) -> None:
-        """Take a trial out of the ranking and of the searcher's model. It stays in the record."""
+        """Take a trial out of the ranking and of the searcher's model. It stays in the record.
+
+        Args:
+            number: The trial.
+            undo: Let a discarded trial count again.
+        """
         self._ask(Request("restore" if undo else "discard", (self.trial(number).number,)))
 
     def delete(self) -> None:

@@ -19,10 +19,18 @@ class TooFewDevicesError(HpodError, RuntimeError):
 def make_device_groups(
     worker_count: int, devices: Sequence[T], shared: bool, cpu_mode: bool
 ) -> list[list[T]]:
-    """One list of devices per worker.
+    """Split devices among workers, evenly and in order, and return a list of devices for each worker.
 
-    The devices are split evenly and in order; with `shared` every worker gets them all, and with
-    `cpu_mode` none. Leftover devices and a fallback to the CPU are reported as an `HpodWarning`.
+    It warns of devices that are left over, and if there are none so that trials fall back to the CPU.
+
+    Args:
+        worker_count: The number of workers.
+        devices: The devices to split.
+        shared: Give every worker all of the devices.
+        cpu_mode: Give no worker a device.
+
+    Raises:
+        RuntimeError: There are more workers than devices, and `shared` is off.
     """
     devices = list(devices)
     if warning := check_grouping(worker_count, devices, shared, cpu_mode):

@@ -52,9 +52,13 @@ def create_study(
     """As `optuna.create_study`, but `study.optimize` runs the objective on hpod's workers.
 
     Args:
+        storage: Where the study is kept, as in Optuna. With one, a killed script can go on.
         sampler: An Optuna sampler. Without one, hpod's default searcher chooses the parameters.
         pruner: An Optuna pruner. Without one, hpod's default scheduler answers `should_prune`.
-        storage: Where the study is kept, as in Optuna. With one, a killed script can go on.
+        study_name: The study's name.
+        direction: `minimize`, which is the default, or `maximize`.
+        load_if_exists: Continue the study of that name, if the storage has one.
+        directions: A direction for each of several objectives.
 
     Example:
         study = create_study(direction="maximize")
@@ -74,7 +78,14 @@ def create_study(
 def load_study(
     *, study_name: str | None, storage: Any, sampler: Any = None, pruner: Any = None
 ) -> optuna.Study:
-    """As `optuna.load_study`, for a study like that of `create_study`."""
+    """As `optuna.load_study`, but `study.optimize` runs the objective on hpod's workers.
+
+    Args:
+        study_name: The study's name. None takes the storage's only study.
+        storage: Where the study is kept.
+        sampler: As for `create_study`.
+        pruner: As for `create_study`.
+    """
     return _Study(optuna.load_study(study_name=study_name, storage=storage), sampler, pruner)
 
 

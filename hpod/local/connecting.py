@@ -34,7 +34,17 @@ def launch(broker: str | None) -> None:
 
 
 def connect(broker: str | None = None) -> Client:
-    """A client of the broker that `broker` or HPOD_BROKER names, or else of this machine's own."""
+    """Connect to a broker, to submit experiments or to look at them.
+
+    Args:
+        broker: An invite, a file that holds one, or a MongoDB URI. By default it is `HPOD_BROKER`, or else
+            this machine's own broker, which is started if it is not running.
+
+    Example:
+        with hpod.connect() as client:
+            for experiment in client.experiments():
+                print(experiment.name, experiment.status().state)
+    """
     launch(broker)
     from hpod.client.client import Client
     from hpod.store.store import Store

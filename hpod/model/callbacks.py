@@ -64,7 +64,19 @@ Trials = Sequence[CallbackTrial]
 
 
 class Callback:
-    """Hears what the driver has decided, in a thread of its own. `iteration` is the driver's round."""
+    """The base of callbacks, which hear what happens in an experiment. The hooks are Ray Tune's.
+
+    Hooks run in the driver, in a thread of their own, and are called with keywords. `iteration` is the
+    driver's round, `trials` holds all trials, and `trial` is the one concerned. Always accept `**info`,
+    which holds any further keywords.
+
+    Example:
+        class Announce(hpod.Callback):
+            def on_trial_complete(self, iteration, trials, trial, **info):
+                print(trial.number, trial.score)
+
+        hpod.run("experiment.yaml", callbacks=[Announce()])
+    """
 
     _stop_reason: str | None = None
 
@@ -80,7 +92,13 @@ class Callback:
         total_num_samples: int | None = None,
         **info: Any,
     ) -> None:
-        """Called first, by every driver and after every update."""
+        """Called first, by every driver and after every update.
+
+        Args:
+            stop: The text of the experiment's `stop` expression.
+            num_samples: The budget of configurations, or -1 if it is unlimited.
+            total_num_samples: That budget times `repeats`, or -1.
+        """
 
     def on_step_begin(self, iteration: int, trials: Trials, **info: Any) -> None:
         """A round in which something happened is about to be told."""
@@ -97,7 +115,11 @@ class Callback:
     def on_trial_result(
         self, iteration: int, trials: Trials, trial: CallbackTrial, result: dict[str, Any], **info: Any
     ) -> None:
-        """A trial reported. Steps that it repeats after a resume are not told again."""
+        """A trial reported. Steps that it repeats after a resume are not told again.
+
+        Args:
+            result: The report's metrics, with Ray Tune's usual keys beside them.
+        """
 
     def on_checkpoint(
         self,
@@ -107,7 +129,11 @@ class Callback:
         checkpoint: CallbackCheckpoint,
         **info: Any,
     ) -> None:
-        """A checkpoint was stored."""
+        """A checkpoint was stored.
+
+        Args:
+            checkpoint: It has the `step`, and the `size` in bytes.
+        """
 
     def on_trial_save(self, iteration: int, trials: Trials, trial: CallbackTrial, **info: Any) -> None:
         """Follows `on_checkpoint`."""
@@ -125,14 +151,22 @@ class Callback:
         """Every trial has ended. `info` has `state`, `reason` and `best`."""
 
     def get_state(self) -> Any:
-        """Plain data (dicts, lists, numbers, text, bytes) from which `set_state` can carry on."""
+        """Return plain data (dicts, lists, numbers, text, bytes) from which `set_state` can carry on."""
         return None
 
     def set_state(self, state: Any) -> None:
-        """Called after `setup`, if a state was saved."""
+        """Called after `setup`, if a state was saved.
+
+        Args:
+            state: What `get_state` returned.
+        """
 
     def stop_experiment(self, reason: str = "") -> None:
-        """End the search and cancel its running trials, once the current round has been told."""
+        """End the search and cancel its running trials, once the current round has been told.
+
+        Args:
+            reason: Why, in words that `hpod status` shows.
+        """
         self._stop_reason = str(reason)
 
 
@@ -154,9 +188,12 @@ def _warn(name: str, hook: str, error: BaseException) -> None:
 
 
 class CallbackList(Callback):
-    """Calls each hook on its callbacks in order. An error goes to `on_error`, and the others still hear.
+    """A callback that calls several in order. If one raises, the others still hear.
 
-    States are kept by name: a mapping's keys, or else each class's name, numbered where it repeats.
+    Args:
+        callbacks: The callbacks. Their states are kept by name: a mapping's keys, or else each class's
+            name, numbered where it repeats.
+        on_error: Called with the callback's name, the hook's name and the error. By default it warns.
     """
 
     def __init__(

@@ -33,7 +33,13 @@ class Registry:
         self._registered: dict[str, Factory] = {}
 
     def register(self, name: str, factory: Factory, override: bool = False) -> None:
-        """Make `factory` known as `name`. A name that is taken warns and stays, unless `override`."""
+        """Make a class or function known by a name.
+
+        Args:
+            name: The name. Letter case does not matter.
+            factory: The class or function.
+            override: Replace what has the name already. Without it, that stays and hpod warns.
+        """
         if not callable(factory):
             raise InputError(f"The {self.noun} {name!r} needs a class or function, got {factory!r}.")
         key = name.lower()
@@ -51,7 +57,11 @@ class Registry:
         return name.lower() in self._built_in and name.lower() not in self._registered
 
     def get(self, name: str) -> Factory:
-        """The factory with this name, or the one that `module:Class` names."""
+        """Return the class or function that has this name.
+
+        Args:
+            name: A built-in or registered name, or `module:Class`.
+        """
         key = name.lower()
         if key in self._registered:
             return self._registered[key]

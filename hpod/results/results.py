@@ -16,7 +16,21 @@ if TYPE_CHECKING:
 
 
 class Results:
-    """The trials as they stood when this was made."""
+    """An experiment's results as they stood when they were read. `hpod.run` and `hpod.load` return them.
+
+    Attributes:
+        name: The experiment's name.
+        state: Its state, such as `completed`.
+        reason: Why it is in that state.
+        seed: Its seed.
+        settings: Its settings, under the keys of the experiment file.
+        trials: A `TrialResult` for each trial, in order of number.
+
+    Example:
+        results = hpod.load("digits")
+        print(results.best.config)
+        results.dataframe().to_csv("trials.csv")
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -25,9 +39,7 @@ class Results:
         self.state: ExperimentState = overview.state
         self.reason: str = overview.reason
         self.seed: int = overview.seed
-        #: With the experiment file's keys.
         self.settings: dict[str, Any] = overview.revisions[-1].settings
-        #: In order of number.
         self.trials: list[TrialResult] = [TrialResult(each, overview, source) for each in source.trials()]
 
     def __repr__(self) -> str:
@@ -40,7 +52,7 @@ class Results:
 
     @property
     def best(self) -> TrialResult:
-        """Raises HpodError if no trial has a score, or if there are several objectives."""
+        """The best trial. It raises `HpodError` if no trial has a score, or there are several objectives."""
         return ranking.best(self.trials, self._overview)
 
     @property

@@ -22,7 +22,21 @@ _CODE_DIGITS = 12
 
 
 class TrialResult:
-    """One trial at the moment it was read. History, output and checkpoint are fetched when asked for."""
+    """One trial as it stood when it was read. Its history, logs and files are fetched when you ask for them.
+
+    Attributes:
+        number: Its number, counted from 0.
+        state: `queued`, `running`, `paused`, `completed`, `stopped`, `failed` or `cancelled`.
+        reason: Why it is in that state.
+        seed: Its seed.
+        step: The last step that it completed.
+        discarded: Whether a user has taken it out of the ranking.
+        feasible: Whether it meets the constraints on metrics.
+        baseline: Whether its parameters are the experiment's `baseline`.
+        cut_short: Whether hpod ended its code while that had more to do.
+        params: Its parameters, flat and with dotted names.
+        scores: Its score for each objective. One that has no finite value yet is absent.
+    """
 
     def __init__(self, record: Trial, overview: Overview, source: Source) -> None:
         self._record = record
@@ -35,13 +49,9 @@ class TrialResult:
         self.step: int = record.progress.step
         self.discarded: bool = record.discarded
         self.feasible: bool = record.feasible
-        #: It has the experiment's `baseline` for its parameters.
         self.baseline: bool = record.baseline
-        #: hpod ended its code, which had more to do.
         self.cut_short: bool = record.cut_short
-        #: Flat, with dotted names.
         self.params: dict[str, Any] = record.params
-        #: By objective. One that has no finite value yet is absent.
         self.scores: dict[str, float] = record.progress.scores
 
     def __repr__(self) -> str:
@@ -49,11 +59,12 @@ class TrialResult:
 
     @property
     def tag(self) -> str:
+        """A short label made of its number and parameters."""
         return tag(self.number, self.params)
 
     @property
     def score(self) -> float | None:
-        """Of the first objective."""
+        """Its score for the first objective, or None if it has none."""
         return self.scores.get(self._overview.objectives[0].name)
 
     @property
@@ -69,6 +80,7 @@ class TrialResult:
 
     @property
     def attempts(self) -> list[dict[str, Any]]:
+        """Each of its runs, with the worker, the outcome and any traceback, as in `hpod show --json`."""
         return [self._attempt(each) for each in self._record.attempts]
 
     def _attempt(self, attempt: Attempt) -> dict[str, Any]:
@@ -129,12 +141,20 @@ class TrialResult:
         return self._source.reports(self._record)
 
     def logs(self) -> str:
+        """What its attempts printed."""
         return b"".join(self._source.output(self._record)).decode(errors="replace")
 
     def checkpoint(self, to: str | PathLike[str] | None = None) -> Path:
-        """A local folder with the state of the step that the score comes from. `to` names a new one.
+        """Return a local folder with the state of the step that the score comes from.
 
-        Of a trial that saved no checkpoint it holds the outputs. Warns if the state is from another step.
+        It warns if the state is from another step. If the trial saved no checkpoint, the folder holds its
+        outputs.
+
+        Args:
+            to: A new or empty folder to copy it to.
+
+        Example:
+            results.best.checkpoint("winner")
         """
         folder = checkpoint_of(self, to)
         if caveat := caveats.of_weights(self._record):
@@ -142,7 +162,11 @@ class TrialResult:
         return folder
 
     def outputs(self, to: str | PathLike[str] | None = None) -> Path:
-        """A local folder with what the trial wrote in its working directory. `to` names a new one."""
+        """Return a local folder with what the trial wrote in its working directory.
+
+        Args:
+            to: A new or empty folder to copy it to.
+        """
         if self._record.outputs is None:
             keep = self._overview.settings.checkpoint.keep
             raise HpodError(
@@ -153,7 +177,11 @@ class TrialResult:
         return _deliver(self._source.outputs(self._record), target)
 
     def files(self, to: str | PathLike[str] | None = None) -> Path:
-        """A local folder with what the trial wrote to `trial.dir`. `to` names a new one."""
+        """Return a local folder with what the trial wrote to `trial.dir`.
+
+        Args:
+            to: A new or empty folder to copy it to.
+        """
         if self._record.files is None:
             raise HpodError(f"Trial {self.number} kept no files. Those written to trial.dir are kept.")
         target = None if to is None else _free_folder(Path(to))

@@ -25,10 +25,16 @@ _registered: dict[type, Adapter] = {}
 def register_state_adapter(
     kind: type, save: Callable[[Any], Any], load: Callable[[Any, Any], object], override: bool = False
 ) -> None:
-    """Let `trial.track` take objects of this type.
+    """Let `trial.track` save and restore objects of a type that it does not know.
 
-    `save(object)` returns its state as plain data, arrays and tensors. `load(object, state)` puts that
-    back in place. A type that has an adapter already warns and keeps it, unless `override`.
+    Args:
+        kind: The type. Its subclasses are covered too.
+        save: `save(object)` returns the state as plain data, arrays and tensors.
+        load: `load(object, state)` puts that state back into the object.
+        override: Replace an adapter that the type has already. Without it, that one stays and hpod warns.
+
+    Example:
+        hpod.register_state_adapter(collections.deque, list, lambda queue, items: queue.extend(items))
     """
     if not isinstance(kind, type) or not callable(save) or not callable(load):
         raise InputError("register_state_adapter takes a type, save(object) and load(object, state).")

@@ -15,31 +15,60 @@ from hpod.runtime.trial import Trial
 
 
 class Trainable:
-    """Write `setup` and `step`. With `state_dict` and `load_state_dict` it resumes too."""
+    """Training code as a class. Write `setup` and `step`; with `state_dict` and its loader it resumes too.
 
-    #: True runs one process per GPU.
+    Attributes:
+        distributed: Set it to True in the class to run one process per GPU.
+        trial: The running `Trial`. It is set before `setup`.
+        config: The trial's parameters and constants. They are set before `setup`.
+
+    Example:
+        class Descent(hpod.Trainable):
+            def setup(self, config):
+                self.x = 1.0
+
+            def step(self):
+                self.x -= self.config["lr"] * 2 * self.x
+                return {"loss": self.x**2}
+
+        hpod.run(Descent, space={"lr": "uniform(0, 1)"}, minimize="loss", max_steps=10)
+    """
+
     distributed: ClassVar[bool] = False
-    #: Both are set before `setup`.
     trial: Trial
     config: dict[str, Any]
 
     def setup(self, config: dict[str, Any]) -> None:
-        """Build the model. It is called at the start of every attempt."""
+        """Build the model. It is called at the start of every attempt.
+
+        Args:
+            config: The trial's parameters and constants.
+        """
 
     def step(self) -> Mapping[str, Any] | float:
         """Train one step, and return its metrics or the objective. `"done": True` ends the trial."""
         raise InputError(f"{type(self).__name__} needs a method step(self) that returns metrics.")
 
     def state_dict(self) -> Any:
+        """Return what a checkpoint should hold."""
         return None
 
     def load_state_dict(self, state: Any) -> None:
+        """Restore a checkpoint. It is called after `setup` when the trial resumes.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         raise InputError(
             f"{type(self).__name__} has state_dict, so it needs load_state_dict(self, state) too."
         )
 
     def export(self, directory: Path) -> None:
-        """Write files to keep. It is called on rank 0, when the trial has completed or was stopped."""
+        """Write files to keep. It is called on rank 0, when the trial has completed or was stopped.
+
+        Args:
+            directory: The folder to write to, which is `trial.dir`.
+        """
 
 
 def run(kind: type, trial: Trial, session: Session) -> None:

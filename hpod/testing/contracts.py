@@ -76,7 +76,13 @@ class _Contract:
 
 
 class SearcherContract(_Contract):
-    """Subclass it in a test module, under a name that starts with `Test`, and define `make`."""
+    """The pytest tests that every searcher should pass.
+
+    Subclass it in a test module, under a name that starts with `Test`, and define `make`.
+
+    Attributes:
+        trials: The budget of the simulated experiments.
+    """
 
     def make(self) -> Searcher:
         """A new searcher."""
@@ -122,7 +128,13 @@ class SearcherContract(_Contract):
 
 
 class SchedulerContract(_Contract):
-    """Subclass it in a test module, under a name that starts with `Test`, and define `make`."""
+    """The pytest tests that every scheduler should pass.
+
+    Subclass it in a test module, under a name that starts with `Test`, and define `make`.
+
+    Attributes:
+        trials: The budget of the simulated experiments.
+    """
 
     def make(self) -> Scheduler:
         """A new scheduler."""

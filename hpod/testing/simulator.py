@@ -51,13 +51,23 @@ _OUTCOMES = {Halt.STOP: Outcome.STOPPED, Halt.PAUSE: Outcome.PAUSED, Halt.CANCEL
 def simulate(
     experiment: Mapping[str, Any], curve: Curve, workers: int = 4, *, resume_seconds: float = 0.0
 ) -> list[Report]:
-    """Run a search on learning curves, and return its reports as (seconds, trial number, step, value).
+    """Run the driver's own decision code on learning curves, with no database and on a simulated clock.
 
-    `experiment` has the experiment file's keys, less `run`; `searcher` and `scheduler` may be instances.
-    `curve(config)` returns the objective's value at each step and the seconds that a step takes. It is
-    called once per trial, and again when a scheduler changes the trial's parameters. A value may be a
-    dict of metrics, or a sequence with one number per objective. If `curve` raises, the trial fails.
-    A paused trial that resumes holds its worker for `resume_seconds` before it trains on.
+    Args:
+        experiment: The keys of an experiment file, without `run`. Plug-ins may be instances.
+        curve: `curve(config)` returns the objective's value at each step, and the seconds that a step takes.
+            It is called once per trial, and again when a scheduler changes the trial's parameters. A value
+            may be a dict of metrics, or a sequence with a number for each objective. If it raises, the trial
+            fails.
+        workers: How many trials run at a time.
+        resume_seconds: How long a paused trial holds its worker when it resumes, before it trains on.
+
+    Returns:
+        The reports, each as `(seconds, trial number, step, value)`.
+
+    Example:
+        experiment = {"space": {"x": "uniform(0, 1)"}, "minimize": "loss", "trials": 20}
+        reports = simulate(experiment, lambda config: ([abs(config["x"] - 0.3)], 1.0))
     """
     return Simulation(experiment, curve, workers, resume_seconds).run()
 

@@ -13,9 +13,18 @@ _Loss = Callable[[Any, Any], Any]
 
 
 class PGD:
-    """Projected gradient ascent on the loss. `bounds` is the inputs' valid range, or None.
+    """An attack by projected gradient ascent on the loss. Call it as `attack(model, inputs, targets)`.
 
-    The default `step_size` lets the steps cross the ball with some to spare.
+    Args:
+        epsilon: How far each input may be moved.
+        steps: The number of steps of ascent.
+        step_size: The size of a step. By default the steps can cross the ball with some to spare.
+        random_start: Start from a random point in the ball.
+        bounds: The valid range of the inputs, or None.
+        loss: The loss to raise, called as `loss(outputs, targets)`.
+
+    Attributes:
+        space: Its default search space.
     """
 
     space: ClassVar[Mapping[str, Any]] = {
@@ -68,7 +77,16 @@ class PGD:
 
 
 class FGSM(PGD):
-    """One step of `epsilon` along the sign of the gradient."""
+    """An attack by one step along the sign of the gradient. Call it as `attack(model, inputs, targets)`.
+
+    Args:
+        epsilon: The size of the step.
+        bounds: The valid range of the inputs, or None.
+        loss: The loss to raise, called as `loss(outputs, targets)`.
+
+    Attributes:
+        space: Its default search space.
+    """
 
     space: ClassVar[Mapping[str, Any]] = {"epsilon": PGD.space["epsilon"]}
 

@@ -16,9 +16,14 @@ from hpod.model.units import parse_size
 
 
 class DatasetCache(torch.utils.data.Dataset):  # type: ignore[misc]
-    """Samples beyond `max_size` (such as `6GiB`) are loaded anew each time.
+    """A dataset that loads each sample once, and then keeps it on a device.
 
     Nothing is evicted: epochs visit every sample in turn, so a newcomer is needed no sooner than the rest.
+
+    Args:
+        dataset: The dataset to wrap.
+        device: Where to keep the samples.
+        max_size: How much to keep, such as `6GiB`. Samples beyond that are loaded anew each time.
     """
 
     def __init__(self, dataset: Any, device: Any = "cpu", max_size: str = "1GiB") -> None:
@@ -39,6 +44,7 @@ class DatasetCache(torch.utils.data.Dataset):  # type: ignore[misc]
 
     @property
     def cached_bytes(self) -> int:
+        """The size of the samples that it holds."""
         return self._bytes
 
     def __len__(self) -> int:
@@ -60,7 +66,7 @@ class DatasetCache(torch.utils.data.Dataset):  # type: ignore[misc]
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """There is nothing to restore; see `state_dict`."""
+        """Ignore `state`, since there is nothing to restore."""
 
 
 def _moved(value: Any, device: torch.device, sizes: list[int]) -> Any:

@@ -13,7 +13,12 @@ from hpod.torch.errors import MissingValueError, UnknownValueError
 
 
 class HyperParameters:
-    """`space` maps names to priors, written as in an experiment file. A value may lie outside its prior."""
+    """A search space, with the values that have been bound so far.
+
+    Args:
+        space: Priors by name, written as in an experiment file.
+        **values: Values to bind. A value may lie outside its prior.
+    """
 
     def __init__(self, space: Mapping[str, Any], /, **values: Any) -> None:
         self._owner = "HyperParameters"
@@ -50,12 +55,13 @@ class HyperParameters:
                 )
 
     def bind(self, /, **values: Any) -> HyperParameters:
-        """Add or replace values. If one name is unknown, none is bound."""
+        """Add or replace `values`. If one name is unknown, none is bound."""
         self._refuse_unknown(values)
         self._values.update(values)
         return self
 
     def missing(self) -> list[str]:
+        """The names that still need a value."""
         return [name for name in self._required if name not in self._values]
 
     def get_space(self) -> dict[str, str]:
@@ -87,7 +93,7 @@ class HyperParameters:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Values that are bound stay: a trial that inherits a checkpoint has its own."""
+        """Bind the values in `state`. Those that are bound stay, as a trial that inherits it has its own."""
         self.bind(**{name: value for name, value in state.items() if name not in self._values})
 
     def __repr__(self) -> str:

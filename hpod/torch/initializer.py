@@ -15,9 +15,16 @@ from hpod.torch.registries import initializations
 
 
 class Initializer(Block):
-    """`name` is a registered name, a function `f(weight, **values)` or a class `C(**values)(weight)`.
+    """A weight initializer that knows its search space.
 
-    With `seed` the weights are the same on every device, and torch's own generator is left as it was.
+    Args:
+        name: A registered name, a function `f(weight, **values)` or a class `C(**values)(weight)`.
+        seed: With one, the weights are the same on every device, and torch's generator is left as it was.
+        space: Priors that replace the default ones, or add to them.
+        **values: The initializer's own arguments.
+
+    Attributes:
+        hyperparameters: Its `HyperParameters`.
     """
 
     def __init__(
@@ -44,6 +51,12 @@ class Initializer(Block):
         """Fill the trainable weights of two or more dimensions, and zero the biases beside them.
 
         Embeddings and normalization layers stay as they are.
+
+        Args:
+            model: The model to fill.
+            override: Do it again if it has been done. Without this, a second call only warns.
+            seed: A seed in place of the constructor's.
+            **values: The arguments that are not bound yet.
         """
         if not self._may_init(override):
             return self
@@ -63,10 +76,11 @@ class Initializer(Block):
         return self
 
     def state_dict(self) -> dict[str, Any]:
+        """Return whether it has been applied, for a checkpoint."""
         return {"initialized": self._initialized}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """A later `init` then warns instead of wiping the restored weights."""
+        """Restore `state`, so that a later `init` warns instead of wiping the restored weights."""
         self._initialized = self._initialized or bool(state["initialized"])
 
 

@@ -20,10 +20,20 @@ _PRECISION = tuple(each.name for each in dataclasses.fields(Precision))
 
 
 class Optimizer(Block):
-    """`name` is a registered name, a class, or an optimizer that is already built.
+    """A torch optimizer that knows its search space, with optional half precision.
 
-    `values` are the optimizer's own arguments and the settings of half precision: `half`, `loss_scale`,
-    `dynamic_loss_scale`, `scale_window`, `scale_factor`, `min_loss_scale` and `max_loss_scale`.
+    Args:
+        name: A registered name, a class, or an optimizer that is already built.
+        params: A model, its parameters or groups of them. They may be given to `init` instead.
+        space: Priors that replace the default ones, or add to them.
+        **values: The optimizer's own arguments, and the settings of half precision: `half`, `loss_scale`,
+            `dynamic_loss_scale`, `scale_window`, `scale_factor`, `min_loss_scale` and `max_loss_scale`.
+
+    Attributes:
+        hyperparameters: Its `HyperParameters`.
+
+    Example:
+        optimizer = Optimizer("adamw").init(model.parameters(), **config["optimizer"])
     """
 
     def __init__(
@@ -57,7 +67,13 @@ class Optimizer(Block):
     def init(
         self, params: Iterable[Any] | torch.nn.Module | None = None, *, override: bool = False, **values: Any
     ) -> Optimizer:
-        """Build the optimizer for a model, its parameters or groups of them."""
+        """Build the optimizer, and return this object.
+
+        Args:
+            params: A model, its parameters or groups of them.
+            override: Build it again if it has been built. Without this, a second call only warns.
+            **values: The arguments that are not bound yet.
+        """
         if not self._may_init(override):
             return self
         self._bind(values)
@@ -90,11 +106,13 @@ class Optimizer(Block):
 
     @property
     def param_groups(self) -> list[dict[str, Any]]:
+        """The parameter groups of PyTorch's optimizer."""
         groups: list[dict[str, Any]] = self.optimizer.param_groups
         return groups
 
     @property
     def loss_scale(self) -> float:
+        """The current scale of the loss."""
         return self._scaler.scale
 
     @property
@@ -107,18 +125,21 @@ class Optimizer(Block):
         return self._scaler.autocast()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear the gradients. `set_to_none` is as in PyTorch."""
         self.optimizer.zero_grad(set_to_none=set_to_none)
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
+        """Compute the gradients of `loss`, scaled if `half` is on. `options` go to `Tensor.backward`."""
         self._scaler.backward(loss, **options)
 
     def clip_grad_norm(self, max_norm: float) -> torch.Tensor:
-        """Clip the true, unscaled gradients, and return their norm before that."""
+        """Clip the true, unscaled gradients to `max_norm`, and return their norm before that."""
         self._scaler.unscale(self.optimizer)
         tensors = [tensor for group in self.param_groups for tensor in group["params"]]
         return torch.nn.utils.clip_grad_norm_(tensors, max_norm)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the weights. `closure` is as in PyTorch, and cannot be used with `half`."""
         if not self._precision.half:
             return self.optimizer.step() if closure is None else self.optimizer.step(closure)
         if closure is not None:
@@ -127,9 +148,11 @@ class Optimizer(Block):
         return None
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the state of the optimizer and of the loss scale, for a checkpoint."""
         return {"optimizer": self.optimizer.state_dict(), "scaler": self._scaler.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restore the `state` that `state_dict` returned."""
         self.optimizer.load_state_dict(state["optimizer"])
         self._scaler.load_state_dict(state["scaler"])
 

@@ -29,7 +29,17 @@ class WarmUp(lr_scheduler.LinearLR):  # type: ignore[misc]
 
 
 class LRSchedule(Block):
-    """`name` is a registered name or a class, and `values` are its arguments."""
+    """A learning-rate schedule that knows its search space.
+
+    Args:
+        name: A registered name or a class.
+        optimizer: The optimizer to schedule. It may be given to `init` instead.
+        space: Priors that replace the default ones, or add to them.
+        **values: The schedule's own arguments.
+
+    Attributes:
+        hyperparameters: Its `HyperParameters`.
+    """
 
     def __init__(
         self,
@@ -50,6 +60,13 @@ class LRSchedule(Block):
         override: bool = False,
         **values: Any,
     ) -> LRSchedule:
+        """Build the schedule, and return this object.
+
+        Args:
+            optimizer: The optimizer to schedule.
+            override: Build it again if it has been built. Without this, a second call only warns.
+            **values: The arguments that are not bound yet.
+        """
         if not self._may_init(override):
             return self
         self.hyperparameters.bind(**values)
@@ -81,16 +98,18 @@ class LRSchedule(Block):
         return self._schedule
 
     def step(self, *arguments: Any) -> None:
-        """`arguments` are for schedules that take a metric, such as ReduceLROnPlateau."""
+        """Advance by one step. `arguments` are for schedules that take a metric, like ReduceLROnPlateau."""
         self.schedule.step(*arguments)
         self._steps += 1
         self._replayable &= not arguments
 
     def get_last_lr(self) -> list[float]:
+        """The current learning rate of each parameter group."""
         self._require_init("optimizer")
         return [float(group["lr"]) for group in self._optimizer.param_groups]
 
     def state_dict(self) -> dict[str, Any]:
+        """Return its position and settings, for a checkpoint."""
         return {
             "schedule": self.schedule.state_dict(),
             "settings": self._settings(),
@@ -102,7 +121,7 @@ class LRSchedule(Block):
         return [self._label, self._rates, self.hyperparameters.state_dict()]
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """From a state with another rate or other values, as under PBT, only the position is taken."""
+        """Restore `state`. If it has another rate or other values, as in PBT, only its position counts."""
         schedule = self.schedule
         if state["settings"] == self._settings() or not state["replayable"]:
             schedule.load_state_dict(state["schedule"])

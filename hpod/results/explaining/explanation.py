@@ -26,27 +26,39 @@ _STILL_LEARNING = "The best trial was still improving at its last step, so more 
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """What a search has shown. Its attributes are the keys of `hpod explain --json`, and printing it gives
-    the lines. See docs/explaining.md."""
+    """What a search has shown. Printing it gives the lines of `hpod explain`.
+
+    Attributes:
+        name: The experiment's name.
+        trials: How many configurations had ended.
+        lines: The findings, in words.
+        winner: The best trial and its lead over the others, or None.
+        bounds: The ranges that look too narrow, each with its `parameter` and `side`.
+        importance: Each parameter's share in the first objective, largest first. It is empty if the trials
+            cannot tell.
+        importance_by_objective: The same for each objective.
+        interactions: The parameters that matter together.
+        idle: The parameters that made no difference.
+        more_trials: Whether more trials would help: `unlikely`, `possible`, or None if it is too early.
+        still_learning: Whether the best trial was still improving at its last step.
+        early_steps: How well early steps foretold the final order.
+        failures: The groups of trials that failed, and where in the space they lie.
+        next: The keys of the experiment to run next.
+    """
 
     name: str
-    #: How many configurations had ended.
     trials: int
     lines: list[str]
     winner: dict[str, Any] | None
-    #: The ranges that look too narrow, each with its `parameter` and `side`.
     bounds: list[dict[str, Any]]
-    #: Shares by parameter, largest first, for the first objective. Empty if the trials cannot tell.
     importance: dict[str, float]
     importance_by_objective: dict[str, dict[str, float]]
     interactions: list[list[str]]
     idle: list[str]
-    #: Whether more trials help: `unlikely`, `possible`, or None if there are too few to tell.
     more_trials: str | None
     still_learning: bool
     early_steps: dict[str, Any]
     failures: list[dict[str, Any]]
-    #: The keys of the experiment to run next.
     next: dict[str, Any]
 
     def __repr__(self) -> str:
