@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import broker_option, confirm, echo, find_experiment, set_option, yes_option
 from hpod.cli.trials import TRIAL
 from hpod.model.units import count
@@ -27,7 +28,7 @@ def _tell_state(experiment: Experiment) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @broker_option
 def pause(name: str, broker: str | None) -> None:
     """Have the running trials save and stop, and start no more."""
@@ -37,7 +38,7 @@ def pause(name: str, broker: str | None) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @broker_option
 def resume(name: str, broker: str | None) -> None:
     """Continue a paused experiment from its checkpoints."""
@@ -47,7 +48,7 @@ def resume(name: str, broker: str | None) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @broker_option
 def cancel(name: str, broker: str | None) -> None:
     """End an experiment and its trials. The results stay."""
@@ -57,8 +58,8 @@ def cancel(name: str, broker: str | None) -> None:
 
 
 @click.command()
-@click.argument("name")
-@click.argument("file", required=False)
+@click.argument("name", shell_complete=completion.experiment_names)
+@click.argument("file", required=False, type=completion.FILE)
 @set_option
 @yes_option
 @broker_option
@@ -86,7 +87,7 @@ def update(name: str, file: str | None, sets: tuple[str, ...], yes: bool, broker
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("trials", metavar="[TRIAL]...", type=TRIAL, nargs=-1)
 @click.option("--keep-code", is_flag=True, help="Use the stored code, whatever its folder holds now.")
 @broker_option
@@ -112,7 +113,7 @@ def retry(name: str, trials: tuple[int, ...], keep_code: bool, broker: str | Non
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("trial", type=TRIAL)
 @click.option("--undo", is_flag=True, help="Let it count again.")
 @broker_option
@@ -123,7 +124,7 @@ def discard(name: str, trial: int, undo: bool, broker: str | None) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @yes_option
 @broker_option
 def delete(name: str, yes: bool, broker: str | None) -> None:

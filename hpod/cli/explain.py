@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @click.option("--next", "wants_next", is_flag=True, help="Print the experiment file to run next.")
 @broker_option
 @json_option
@@ -34,7 +35,7 @@ def explain(name: str | None, wants_next: bool, broker: str | None, as_json: boo
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @click.option(
     "--output",
     "-o",

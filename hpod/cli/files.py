@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import DURATION, echo, echo_json, json_option, set_option
 from hpod.model.errors import InputError
 
@@ -74,7 +75,7 @@ class _Init(click.Command):
 )
 @click.pass_context
 def init(context: click.Context, folder: Path, existing: Path | None, limit_s: float | None) -> None:
-    """Write an experiment file, for a small new script or for yours."""
+    """Write an experiment file, for a small new script or for yours. It overwrites nothing."""
     file = folder / "experiment.yaml"
     if os.path.lexists(file):
         again = "hpod init DIR" + (f" --from {existing}" if existing else "")
@@ -110,12 +111,15 @@ def _write_example(file: Path) -> None:
 
 
 @click.command()
-@click.argument("file", required=False)
+@click.argument("file", required=False, type=completion.FILE)
 @set_option
 @click.option("--schema", is_flag=True, help="Print the file's JSON Schema, for editors.")
 @json_option
 def check(file: str | None, sets: tuple[str, ...], schema: bool, as_json: bool) -> None:
-    """Validate an experiment file, and show what it would do."""
+    """Validate an experiment file, and show what it would do.
+
+    It reads the files that `warm_start` names too, and needs no broker.
+    """
     from hpod.spec.loading import json_schema
 
     if schema:

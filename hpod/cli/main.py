@@ -15,23 +15,38 @@ import click
 import hpod
 from hpod.model.errors import BrokerError, HpodError, HpodWarning, InputError
 
-# The module of each command, in the order of --help.
-_COMMANDS = {
-    **dict.fromkeys(("init", "check", "import"), "files"),
-    "try": "rehearse",
-    **dict.fromkeys(("run", "submit", "wait"), "submit"),
-    "status": "status",
-    "dashboard": "dashboard",
-    **dict.fromkeys(("trials", "best", "show", "logs", "export"), "trials"),
-    **dict.fromkeys(("explain", "plot"), "explain"),
-    **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
-    **dict.fromkeys(("enqueue", "rerun", "extend"), "next_steps"),
-    "doctor": "doctor",
-    "broker": "broker",
-    "worker": "worker",
-    "driver": "broker",
-    "template": "template",
+#: The commands by what the user is doing, in the order of --help, each with its module.
+GROUPS = {
+    "Write an experiment": {**dict.fromkeys(("init", "import", "check"), "files"), "try": "rehearse"},
+    "Run it and watch it": {
+        **dict.fromkeys(("run", "submit", "wait"), "submit"),
+        "status": "status",
+        "dashboard": "dashboard",
+    },
+    "Read the results": {
+        **dict.fromkeys(("best", "trials", "show", "logs", "export"), "trials"),
+        **dict.fromkeys(("explain", "plot"), "explain"),
+    },
+    "Steer a search": {
+        **dict.fromkeys(("pause", "resume", "cancel", "update", "retry", "discard", "delete"), "control"),
+        "enqueue": "next_steps",
+    },
+    "Go on from a result": dict.fromkeys(("rerun", "extend"), "next_steps"),
+    "Set up machines": {
+        "worker": "worker",
+        **dict.fromkeys(("broker", "driver"), "broker"),
+        "template": "template",
+        "doctor": "doctor",
+    },
 }
+_COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}
+_LONGEST_SUMMARY = 200  # click would cut a summary off at the end of its line
+
+
+def _command(name: str) -> click.Command:
+    module = importlib.import_module(f"hpod.cli.{_COMMANDS[name]}")
+    command: click.Command = getattr(module, f"{name}_" if keyword.iskeyword(name) else name)
+    return command
 
 
 class _Commands(click.Group):
@@ -39,11 +54,18 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = importlib.import_module(f"hpod.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name)
-        return command
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for title, names in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), _command(name).get_short_help_str(_LONGEST_SUMMARY))
+                        for name in names
+                    ]
+                )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option, set_option
 from hpod.cli.submit import add_report
 from hpod.cli.worker import worker_options
@@ -47,7 +48,7 @@ def _warn(warnings: Iterable[str]) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @_values_option
 @broker_option
 @json_option
@@ -77,7 +78,7 @@ def enqueue(name: str, sets: tuple[str, ...], broker: str | None, as_json: bool)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("trial")
 @_values_option
 @click.option("--print", "prints", is_flag=True, help="Only print a command or script that needs no hpod.")
@@ -189,7 +190,7 @@ def _run_again(
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.option("--max-steps", type=click.IntRange(min=1), required=True, metavar="N", help="The new length.")
 @click.option("--top", type=click.IntRange(min=1), default=3, show_default=True, help="How many leaders.")
 @click.option("--from-start", is_flag=True, help="Train them afresh, so that schedules fit the new length.")

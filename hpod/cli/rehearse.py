@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import echo, echo_json, json_option, set_option
 from hpod.cli.worker import worker_options
 from hpod.model.errors import HpodError
@@ -23,7 +24,7 @@ _FOLDERS = {"checkpoint": "checkpoint", "dir": "trial.dir", "outputs": "working 
 
 
 @click.command("try")
-@click.argument("file")
+@click.argument("file", type=completion.FILE)
 @set_option
 @click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Stop the trial at step N.")
 @worker_options

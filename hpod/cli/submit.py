@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, find_experiment, json_option, set_option
 from hpod.cli.worker import worker_options
 
@@ -44,7 +45,7 @@ def _exit_with(status: Status, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", type=completion.FILE)
 @_name_option
 @_fresh_option
 @set_option
@@ -80,7 +81,7 @@ def run(
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", type=completion.FILE)
 @_name_option
 @_fresh_option
 @set_option
@@ -131,7 +132,7 @@ def _first_obstacle(experiment: Experiment) -> str | None:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 1.")
 @broker_option
 @json_option

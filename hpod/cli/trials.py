@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import broker_option, echo, echo_json, find_experiment, json_option
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _outputs_option = click.option(
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @click.option("--sort", metavar="COLUMN", help="Rising, or -COLUMN for falling. `score` puts the best first.")
 @click.option("--filter", "filters", metavar="EXPR", multiple=True, help="Such as 'lr < 0.01 and step > 3'.")
 @click.option("--columns", metavar="A,B", help="The columns to show.")
@@ -97,7 +98,7 @@ def _marked(state: str, discarded: bool, feasible: bool, cut_short: bool) -> str
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @_checkpoint_option
 @_outputs_option
 @broker_option
@@ -143,7 +144,7 @@ def _show_trial(
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("trial", type=TRIAL)
 @_checkpoint_option
 @_outputs_option
@@ -168,7 +169,7 @@ def show(
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("trial", type=TRIAL, required=False)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing, until the trial or the experiment ends.")
 @broker_option
@@ -190,7 +191,7 @@ def logs(name: str, trial: int | None, follow: bool, broker: str | None, as_json
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.experiment_names)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--follow", is_flag=True, help="Keep it up to date, until the experiment ends.")
 @click.option("--unroll", is_flag=True, help="In progress.csv, give lists a row for each element.")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, json_option
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +31,12 @@ def worker_options(command: F) -> F:
 @click.command()
 @worker_options
 @click.option("--pool", default="default", metavar="NAME", help="Serve this pool's experiments.")
-@click.option("--experiment", metavar="NAME", help="Serve only this experiment.")
+@click.option(
+    "--experiment",
+    metavar="NAME",
+    shell_complete=completion.experiment_names,
+    help="Serve only this experiment.",
+)
 @click.option(
     "--exit-when-idle", "exit_when_idle_s", type=DURATION, help="Exit after this long without a trial."
 )
