@@ -26,9 +26,10 @@ def serve(
     connect: Callable[[], Client], host: str, port: int | None, announce: Callable[[str], None]
 ) -> None:
     """Until a signal ends it. `announce` is given the address once a browser can connect."""
-    plotly_script("The dashboard")
-    import_extra("starlette", "dashboard", "The dashboard")
-    uvicorn = import_extra("uvicorn", "dashboard", "The dashboard")
+    packages = "plotly starlette uvicorn"
+    plotly_script("The dashboard", packages)
+    import_extra("starlette", packages, "The dashboard")
+    uvicorn = import_extra("uvicorn", packages, "The dashboard")
     from hpod.dashboard.app import make_app
     from hpod.dashboard.views import Views
 

@@ -12,7 +12,7 @@ from hpod.integrations.output_folder import own_folder
 from hpod.model.errors import InputError, import_extra
 from hpod.runtime.trial import current_trial, report
 
-_Callback: Any = import_extra("transformers", "examples", __name__).TrainerCallback
+_Callback: Any = import_extra("transformers", "transformers accelerate", __name__).TrainerCallback
 _FOLDER = "trainer"
 
 

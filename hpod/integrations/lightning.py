@@ -16,7 +16,7 @@ from hpod.runtime.trial import current_trial, report
 
 # Lightning ships under two names, whose classes do not mix.
 _OLD_NAME = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
-_package = import_extra("pytorch_lightning" if _OLD_NAME else "lightning.pytorch", "examples", __name__)
+_package = import_extra("pytorch_lightning" if _OLD_NAME else "lightning.pytorch", "lightning", __name__)
 _Callback: Any = _package.Callback
 _Checkpoint: Any = _package.callbacks.Checkpoint
 _FILE = "lightning.ckpt"

@@ -36,10 +36,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {near[0]}?" if near else ""
 
 
-def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+def import_extra(module: str, packages: str, purpose: str) -> ModuleType:
+    """`packages` is what to install. It is never an extra of hpod's, which pip would look up in its index."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise HpodError(
-            f"{purpose} needs {error.name}, which is not installed. Run: pip install 'hpod[{extra}]'"
+            f"{purpose} needs {error.name}, which is not installed. Run: pip install {packages}"
         ) from None

@@ -58,7 +58,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Any:
-    pandas = import_extra("pandas", "results", "A data frame")
+    pandas = import_extra("pandas", "pandas", "A data frame")
     return pandas.DataFrame([[row.get(name) for name in columns] for row in rows], columns=list(columns))
 
 
@@ -99,8 +99,8 @@ def _write_text(
 
 
 def _write_parquet(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
-    arrow = import_extra("pyarrow", "results", "A Parquet file")
-    parquet = import_extra("pyarrow.parquet", "results", "A Parquet file")
+    arrow = import_extra("pyarrow", "pyarrow", "A Parquet file")
+    parquet = import_extra("pyarrow.parquet", "pyarrow", "A Parquet file")
 
     def array(values: list[Any]) -> Any:
         kinds = {type(each) for each in values} - {type(None)}

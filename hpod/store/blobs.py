@@ -159,7 +159,7 @@ class _Stream(io.RawIOBase):
 
 
 def _file_system(url: str) -> tuple[Any, str]:
-    return import_extra("fsspec", "storage", f"Keeping checkpoints at {url}").core.url_to_fs(url)  # type: ignore[no-any-return]
+    return import_extra("fsspec", "fsspec", f"Keeping checkpoints at {url}").core.url_to_fs(url)  # type: ignore[no-any-return]
 
 
 def _open(url: str, mode: str) -> IO[bytes]:

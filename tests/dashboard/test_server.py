@@ -114,7 +114,7 @@ def test_ctrl_c_ends_it_quietly(box):
 
 def test_without_the_extra_the_dashboard_names_it_and_an_export_goes_on(ended, tmp_path):
     without = "import sys; sys.modules['plotly'] = None; from hpod.cli.main import main; main()"
-    advice = "pip install 'hpod[dashboard]'"
-    assert advice in ended.box.python("-c", without, "dashboard", code=1).stderr
+    advice = "pip install plotly"
+    assert f"{advice} starlette uvicorn" in ended.box.python("-c", without, "dashboard", code=1).stderr
     assert advice in ended.box.python("-c", without, "export", ended.traded, tmp_path).stderr
     assert (tmp_path / "trials.csv").exists() and not (tmp_path / "report.html").exists()

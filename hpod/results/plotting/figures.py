@@ -27,7 +27,7 @@ def check_request(kind: str | None, output: Path | None) -> None:
         raise InputError(f"{output}: the ending chooses the format. Use one of {', '.join(_SUFFIXES)}.")
     if output and output.is_dir():
         raise InputError(f"{output} is a folder. Name a file.")
-    import_extra("matplotlib", "results", "A figure")
+    import_extra("matplotlib", "matplotlib", "A figure")
 
 
 def plot(
