@@ -10,7 +10,6 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
 
 from hpod.model.errors import HpodError
 from hpod.runtime import listening, protocol
@@ -19,21 +18,12 @@ from hpod.runtime.channel import Channel
 from hpod.runtime.main_rank import MainRank
 from hpod.runtime.session import Session
 from hpod.runtime.signals import Signals
-
-
-@contextlib.contextmanager
-def _short(path: str) -> Iterator[str]:
-    """A socket's path may have only about 100 bytes."""
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}" if sys.platform == "linux" else path
-    finally:
-        os.close(folder)
+from hpod.runtime.startup.hpod_listen import short_path
 
 
 def offer(path: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
-    with _short(path) as address:
+    with short_path(path) as address:
         listener.bind(address)
     listener.listen(64)
     return listener
@@ -43,7 +33,7 @@ def take(path: str) -> Session | None:
     """The session for this process: the attempt's own, or a silent one if another process has that."""
     lender = Channel(socket.socket(socket.AF_UNIX), protocol.PROGRAM)
     try:
-        with _short(path) as address:
+        with short_path(path) as address:
             lender.socket.connect(address)
         lender.send(protocol.Borrow(int(os.environ.get("RANK") or 0)))
         loan = lender.receive()

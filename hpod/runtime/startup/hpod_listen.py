@@ -18,7 +18,7 @@ import threading
 
 TYPE_CHECKING = False  # importing typing would slow the start of every Python that the program runs
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterator, Mapping
     from typing import Any
 
 #: Holds the path of a JSON file with the `brief`.
@@ -161,14 +161,25 @@ class Connection:
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(None)  # the program may have set a default
-        # A socket's path may have only about 100 bytes.
-        folder = os.open(os.path.dirname(self._address), os.O_RDONLY)
-        try:
-            short = f"/proc/self/fd/{folder}/{os.path.basename(self._address)}"
-            connection.connect(short if sys.platform == "linux" else self._address)
-        finally:
-            os.close(folder)
+        with short_path(self._address) as address:
+            connection.connect(address)
         return connection
+
+
+@contextlib.contextmanager
+def short_path(path: str) -> Iterator[str]:
+    """Another name for a socket, whose path may have only about 100 bytes. It lasts until the block ends."""
+    folder, name = os.path.split(path)
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "linux":
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            link = f"/proc/self/fd/{descriptor}"
+        else:
+            link = f"/tmp/hpod-{os.urandom(8).hex()}"  # TMPDIR is what is long on macOS
+            os.symlink(folder, link)
+            stack.callback(os.unlink, link)
+        yield f"{link}/{name}"
 
 
 def _borrow_trial() -> None:
