@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import socket
 import tempfile
 from pathlib import Path
 
@@ -46,7 +45,7 @@ def restore(home: Home, broker: str | None, file: Path) -> list[str]:
 
 
 def _open(home: Home, broker: str | None) -> Store:
-    if not named_broker(broker) and home.machine() in (None, socket.gethostname()):
+    if not named_broker(broker) and not home.other_owner():
         control.start(home, on_demand=True)
     locate = locator(broker)
     with Store.at(locate) as store:

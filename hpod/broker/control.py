@@ -20,6 +20,7 @@ from hpod.model import codec
 from hpod.model.errors import BrokerAwayError, BrokerError, HpodError, HpodWarning, InputError
 from hpod.store.address import Address, parse_address, split_place
 from hpod.store.home import Home
+from hpod.store.vantage import vantage
 
 if TYPE_CHECKING:
     from hpod.store.admin import Invite
@@ -212,7 +213,7 @@ def _checked(options: Options) -> Options:
 
 
 def _refuse_other_host(home: Home, on_demand: bool) -> None:
-    if on_demand and (machine := home.machine()) not in (None, socket.gethostname()):
+    if on_demand and (machine := home.other_owner()):
         raise BrokerAwayError(
             f"The broker of {home.path} belongs to {machine}. Run `hpod broker start` there, or set "
             "HPOD_HOME to a folder of this machine's own."
@@ -240,7 +241,7 @@ def _find_or_claim(
 
 
 def _put_on_record(home: Home, pid: int, options: Options, on_demand: bool) -> ServiceRecord:
-    record = ServiceRecord(socket.gethostname(), process.Process.of(pid))
+    record = ServiceRecord(socket.gethostname(), process.Process.of(pid), vantage=vantage(home.path))
     record.on_demand = on_demand
     record.drivers = options.drivers
     records.write(home, records.SERVICE, record)

@@ -20,6 +20,7 @@ from hpod.model.errors import HpodError
 from hpod.model.exits import describe_exit
 from hpod.store.address import OWNER, Address, split_place
 from hpod.store.home import Home
+from hpod.store.vantage import vantage
 
 if TYPE_CHECKING:
     from hpod.broker.certificates import Certificates
@@ -181,7 +182,8 @@ class Mongod:
                 cwd=folder.working_directory(self._home),
                 start_new_session=True,
             )
-        record = MongodRecord(socket.gethostname(), process.Process.of(self._child.pid), port, self._setup())
+        server = process.Process.of(self._child.pid)
+        record = MongodRecord(socket.gethostname(), server, port, self._setup(), vantage(self._home.path))
         assert self._child.stdin
         with self._child.stdin as gate:
             records.write(self._home, records.MONGOD, record)

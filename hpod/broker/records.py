@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import socket
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -80,6 +79,7 @@ class ServiceRecord:
     warnings: list[str] = field(default_factory=list)
     error: str = ""
     error_kind: str = ""
+    vantage: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class MongodRecord:
     process: Process
     port: int
     setup: str  # its addresses and certificate; a service that wants others cannot adopt it
+    vantage: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,13 +142,12 @@ def exclusively(home: Home) -> Iterator[None]:
 def other_host(home: Home) -> str | None:
     """The machine that is using the folder, if it is not this one. A service touches its record often."""
     record = service(home)
-    here = socket.gethostname()
-    if record and record.machine != here and record.state != ENDED:
+    if record and record.state != ENDED and not home.is_here(record.machine, record.vantage):
         silence_s = time.time() - (home.path / SERVICE).stat().st_mtime
         if silence_s < _SILENCE_S:
             return record.machine
     # Its mongod may have outlived the service, and mongod's own lock may not reach across machines.
     server = mongod(home)
-    if server and server.machine != here and folder.network_file_system(home.path):
+    if server and not home.is_here(server.machine, server.vantage) and folder.network_file_system(home.path):
         return server.machine
     return None

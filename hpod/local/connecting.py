@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import socket
 import time
 from typing import TYPE_CHECKING
 
@@ -24,7 +23,7 @@ def own_home(broker: str | None) -> Home | None:
     if named_broker(broker):
         return None
     home = Home.from_environment()
-    return home if home.machine() in (None, socket.gethostname()) else None
+    return None if home.other_owner() else home
 
 
 def launch(broker: str | None) -> None:

@@ -16,6 +16,7 @@ import platformdirs
 from hpod.model import codec
 from hpod.model.errors import BrokerAwayError, BrokerError
 from hpod.store.address import Address, parse_address
+from hpod.store.vantage import vantage
 
 Locate = Callable[[], Address]
 
@@ -57,16 +58,22 @@ class Home:
 
     def record(self, address: Address, advertised: str | None = None) -> None:
         """Say that this machine's broker is at `address`, and by which name other machines reach it."""
-        place = {"machine": socket.gethostname(), "advertised": advertised}
+        place = {"machine": socket.gethostname(), "vantage": vantage(self.path), "advertised": advertised}
         self.write("credentials.json", place | dataclasses.asdict(address))
 
     def advertised(self) -> str | None:
         return (self.read("credentials.json") or {}).get("advertised")
 
-    def machine(self) -> str | None:
-        """The host name of the machine whose broker this folder belongs to."""
+    def is_here(self, machine: str, seen_from: str | None) -> bool:
+        """Whether a record with this host name and `vantage` was written on this machine."""
+        return machine == socket.gethostname() or (seen_from is not None and seen_from == vantage(self.path))
+
+    def other_owner(self) -> str | None:
+        """The host name of the machine whose broker this folder belongs to, unless that is this one."""
         recorded = self.read("credentials.json")
-        return str(recorded["machine"]) if recorded else None
+        if recorded is None or self.is_here(recorded["machine"], recorded.get("vantage")):
+            return None
+        return str(recorded["machine"])
 
     def address(self) -> Address:
         recorded = self.read("credentials.json")
@@ -76,13 +83,14 @@ class Home:
                 "--broker or HPOD_BROKER."
             )
         address = codec.structure(Address, recorded)
-        if address.uri or recorded["machine"] == socket.gethostname():
+        if address.uri or self.is_here(recorded["machine"], recorded.get("vantage")):
             return address
         if not recorded.get("advertised"):
             raise BrokerAwayError(
                 f"The broker of {self.path} is on {recorded['machine']} and listens only there. On that "
                 f"machine run `hpod broker stop` and `hpod broker start --host {recorded['machine']}`, or "
-                "set HPOD_HOME to a folder of this machine's own."
+                "set HPOD_HOME to a folder of this machine's own. If that is this machine's former name, run "
+                "`hpod broker start`."
             )
         return address.reached_at(recorded["advertised"])
 
