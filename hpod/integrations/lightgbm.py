@@ -17,10 +17,11 @@ _BOOSTING_KEYS = ("boosting", "boosting_type", "boost")
 class HpodCallback:
     """Reports each round's evaluations as `SET/METRIC`, and keeps the best round's model as `model.txt`.
 
-        lightgbm.train(params, train, 500, valid_sets=[valid], callbacks=[HpodCallback()])
-
-    That reports `valid_0/l2`, as does `LGBMRegressor().fit(X, y, eval_set=..., callbacks=[HpodCallback()])`.
+    The example reports `valid_0/l2`. So does `LGBMRegressor().fit(X, y, eval_set=..., callbacks=[...])`.
     In `lightgbm.cv` the set is called `valid`.
+
+    Example:
+        lightgbm.train(params, train, 500, valid_sets=[valid], callbacks=[HpodCallback()])
     """
 
     order = 25  # after the evaluations are recorded, and before early stopping ends the training

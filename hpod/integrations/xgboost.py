@@ -17,10 +17,11 @@ _FILE = "model.ubj"
 class HpodCallback(xgboost.callback.TrainingCallback):  # type: ignore[misc]
     """Reports each round's evaluations as `SET/METRIC`, and keeps the best round's model as `model.ubj`.
 
-        xgboost.train(params, train, 500, evals=[(valid, "valid")], callbacks=[HpodCallback()])
-
-    That reports `valid/rmse`. In `XGBRegressor(callbacks=[HpodCallback()])` the sets are called
+    The example reports `valid/rmse`. In `XGBRegressor(callbacks=[HpodCallback()])` the sets are called
     `validation_0`, `validation_1` and so on, and in `xgboost.cv` they are `train` and `test`.
+
+    Example:
+        xgboost.train(params, train, 500, evals=[(valid, "valid")], callbacks=[HpodCallback()])
     """
 
     def before_iteration(self, model: Any, epoch: int, evals_log: Mapping[str, Any]) -> bool:

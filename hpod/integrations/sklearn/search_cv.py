@@ -21,9 +21,6 @@ from hpod.model.errors import HpodWarning, InputError
 class HpodSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     """`RandomizedSearchCV` with hpod's search: it learns from the candidates so far, and stops poor ones.
 
-        search = HpodSearchCV(SVC(), {"C": loguniform(1e-2, 1e3)}, n_iter=30, n_jobs=-1)
-        search.fit(X, y).best_params_
-
     It has the arguments and the fitted attributes of `RandomizedSearchCV`. These differ:
 
     Args:
@@ -39,6 +36,10 @@ class HpodSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         cv_results_: It also has `n_folds`, the number of folds that each candidate ran. The others' scores
             are NaN, and a candidate that was stopped ranks behind those with a score from all folds.
         experiment_name_: For `hpod.load`, the commands and the dashboard. None if it has not been kept.
+
+    Example:
+        search = HpodSearchCV(SVC(), {"C": loguniform(1e-2, 1e3)}, n_iter=30, n_jobs=-1)
+        search.fit(X, y).best_params_
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
