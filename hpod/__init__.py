@@ -23,9 +23,12 @@ if TYPE_CHECKING:
     from hpod.model.errors import InputError as InputError
     from hpod.model.plugins import Decision as Decision
     from hpod.model.plugins import Drop as Drop
+    from hpod.model.plugins import Problem as Problem
+    from hpod.model.plugins import Result as Result
     from hpod.model.plugins import Resume as Resume
     from hpod.model.plugins import Scheduler as Scheduler
     from hpod.model.plugins import Searcher as Searcher
+    from hpod.model.plugins import TrialView as TrialView
     from hpod.results.results import Results as Results
     from hpod.results.trial import TrialResult as TrialResult
     from hpod.runtime.adapters import register_state_adapter as register_state_adapter
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from hpod.runtime.trial import report as report
     from hpod.search.catalogue import register_hpo as register_hpo
     from hpod.search.catalogue import register_scheduler as register_scheduler
+    from hpod.search.catalogue import register_searcher as register_searcher
 
 __version__ = "0.1.0"
 
@@ -46,13 +50,22 @@ _NAMES = {
     "local.api": ("connect", "load", "run"),
     "model.callbacks": ("Callback", "CallbackList"),
     "model.errors": ("BrokerError", "HpodError", "HpodWarning", "InputError"),
-    "model.plugins": ("Decision", "Drop", "Resume", "Scheduler", "Searcher"),
+    "model.plugins": (
+        "Decision",
+        "Drop",
+        "Problem",
+        "Result",
+        "Resume",
+        "Scheduler",
+        "Searcher",
+        "TrialView",
+    ),
     "results.results": ("Results",),
     "results.trial": ("TrialResult",),
     "runtime.adapters": ("register_state_adapter",),
     "runtime.trainable": ("Trainable",),
     "runtime.trial": ("Trial", "current_trial", "report"),
-    "search.catalogue": ("register_hpo", "register_scheduler"),
+    "search.catalogue": ("register_hpo", "register_scheduler", "register_searcher"),
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 _SUBMODULES = ("testing", "torch")

@@ -10,7 +10,6 @@ import click
 import hpod
 from hpod.cli.main import cli
 from hpod.integrations.sklearn import HpodSearchCV
-from hpod.model import plugins
 from hpod.results.explaining.explanation import Explanation
 from hpod.spec.loading import json_schema
 from hpod.spec.settings import FORMS
@@ -60,8 +59,7 @@ def python():
         for name in module.__all__:
             yield from _members(f"{module.__name__}.{name}", getattr(module, name))
     yield from _arguments("hpod.integrations.sklearn.HpodSearchCV", HpodSearchCV)
-    for shown in (plugins.Problem, plugins.Result, plugins.TrialView, Explanation):
-        yield from _members(shown.__name__, shown)
+    yield from _members("Explanation", Explanation)
 
 
 def commands(command=cli, name=hpod.__name__):
