@@ -10,6 +10,7 @@ import errno
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from pathlib import Path
 
 import platformdirs
 
-from hpod.broker import folder
+from hpod.broker import conda_settings, folder
 from hpod.model.errors import HpodError
 from hpod.model.units import format_size
 
@@ -85,10 +86,10 @@ def _tell(**news: str) -> None:
     print(json.dumps(news), flush=True)
 
 
-def _install() -> None:
+def _install(conda: conda_settings.CondaSettings) -> None:
     prefix = _prefix()
     downloads = prefix.with_name(prefix.name + ".downloads")
-    _tell(progress=f"Installing MongoDB {SERIES} from conda-forge into {prefix}. This happens once.")
+    _tell(progress=f"Installing MongoDB {SERIES} from {_origin(conda)} into {prefix}. This happens once.")
     with folder.locked(prefix.with_name(prefix.name + ".lock")):
         if _is_installed():
             return
@@ -96,7 +97,7 @@ def _install() -> None:
         if shutil.disk_usage(prefix.parent).free < _NEEDED_BYTES:
             raise OSError(errno.ENOSPC, f"No space left: it takes {format_size(_NEEDED_BYTES)}")
         try:
-            _download(prefix, downloads)
+            _download(conda, prefix, downloads)
             (prefix / "bin" / "mongos").unlink(missing_ok=True)  # 150 MB that only sharding needs
             with (prefix / "bin" / "mongod").open("rb") as program:
                 os.fsync(program.fileno())
@@ -106,14 +107,15 @@ def _install() -> None:
     _tell(progress="MongoDB is installed.")
 
 
-def _download(prefix: Path, downloads: Path) -> None:
+def _download(conda: conda_settings.CondaSettings, prefix: Path, downloads: Path) -> None:
+    os.environ.update(conda.variables)
     import asyncio
 
     import rattler
 
     async def solve_and_install() -> None:
         records = await rattler.solve(
-            ["conda-forge"],
+            [conda.channel],
             [f"mongodb {SERIES}.*"],
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
@@ -131,29 +133,49 @@ def _download(prefix: Path, downloads: Path) -> None:
     asyncio.run(solve_and_install())
 
 
-def _explain(error: Exception) -> str:
-    import re
+def _origin(conda: conda_settings.CondaSettings) -> str:
+    return _without_secrets(conda.channel) + (f", the mirror in {conda.source}," if conda.source else "")
 
-    # A proxy's address may hold a password.
-    text = re.sub(r"://[^/\s]*@", "://", " ".join(str(error).split()))[:400]
+
+def _without_secrets(text: str) -> str:
+    """The address of a proxy or a mirror may hold a password, or a token."""
+    return re.sub(r"/t/[^/\s]+/", "/", re.sub(r"://[^/\s]*@", "://", text))
+
+
+def _explain(error: Exception, conda: conda_settings.CondaSettings) -> str:
+    text = _without_secrets(" ".join(str(error).split()))[:400]
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
     if is_full or "No space left" in text or "quota exceeded" in text:  # rattler's errors have only a text
         advice = "The disk is full. Free some space, set XDG_CACHE_HOME to a folder on another disk"
     elif isinstance(error, OSError):
         advice = "Set XDG_CACHE_HOME to a folder that you can write to"
+    elif conda.source:
+        advice = f"Check that the mirror in {conda.source} can be reached and has the package mongodb"
     elif type(error).__name__ == "SolverError":
         advice = "There seems to be no build for this system. Install MongoDB from its makers"
     else:
         advice = (
             "This machine seems to be offline. Connect it (behind a proxy, set HTTPS_PROXY, and "
-            "SSL_CERT_FILE for its certificates)"
+            "SSL_CERT_FILE for its certificates), name a mirror as `channel_alias` in ~/.condarc"
         )
-    return f"MongoDB could not be installed from conda-forge ({text}). {advice}, {_ALTERNATIVES}."
+    origin = _without_secrets(conda.channel)
+    return f"MongoDB could not be installed from {origin} ({text}). {advice}, {_ALTERNATIVES}."
+
+
+def _main() -> str | None:
+    """Why it failed."""
+    try:
+        conda = conda_settings.read(os.environ)
+    except HpodError as error:
+        return f"{error}, {_ALTERNATIVES}."
+    try:
+        _install(conda)
+    except Exception as error:  # rattler's errors have no common root
+        return _explain(error, conda)
+    return None
 
 
 if __name__ == "__main__":
-    try:
-        _install()
-    except Exception as error:  # rattler's errors have no common root
-        _tell(failure=_explain(error))
+    if why := _main():
+        _tell(failure=why)
         sys.exit(1)
