@@ -53,9 +53,7 @@ def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Docum
         try:
             return pymongo.MongoClient(address.uri, w="majority", readPreference="primary", **options)
         except (errors.ConfigurationError, ValueError) as error:
-            # pymongo quotes the part that it could not read, which may be a piece of the password.
-            why = "check its options, and percent-encode the password" if "@" in address.uri else error
-            raise InputError(f"The MongoDB URI for {address} is not valid: {why}") from None
+            raise _explain_uri(error, address) from None
     if address.user:
         options |= {"username": address.user, "password": address.password, "authSource": "admin"}
         options["authMechanism"] = "SCRAM-SHA-256"
@@ -66,6 +64,29 @@ def open_client(address: Address, timeout_s: float) -> pymongo.MongoClient[Docum
             file.flush()
             options |= {"tls": True, "tlsCAFile": file.name}
         return pymongo.MongoClient(str(address), directConnection=True, **options)
+
+
+def _explain_uri(error: Exception, address: Address) -> HpodError:
+    """pymongo looks up a mongodb+srv name as it reads the URI, and calls every failure a bad setting."""
+    from dns import exception, resolver
+
+    lookup = error.__context__
+    if isinstance(lookup, (resolver.NXDOMAIN, resolver.NoAnswer)):
+        return InputError(
+            f"DNS has no SRV record for {address}. Check that name, or list the servers in a mongodb:// URI."
+        )
+    if isinstance(lookup, (exception.Timeout, resolver.NoNameservers, resolver.NoResolverConfiguration)):
+        ending = "timed out" if isinstance(lookup, exception.Timeout) else "failed"
+        cause = f"the DNS lookup of its servers {ending}"
+        away = BrokerAwayError(
+            f"The MongoDB at {address} cannot be reached: {cause}. Check the network. Where DNS does not "
+            "answer for SRV and TXT records, list the servers in a mongodb:// URI."
+        )
+        away.cause = f"{cause}; a mongodb:// URI that lists them needs none"
+        return away
+    # pymongo quotes the part that it could not read, which may be a piece of the password.
+    why = "check its options, and percent-encode the password" if "@" in (address.uri or "") else error
+    return InputError(f"The MongoDB URI for {address} is not valid: {why}")
 
 
 def exit_promptly() -> None:
