@@ -62,6 +62,7 @@ class Driver:
         record = store.experiments.by_id(experiment)
         if record is None:
             raise HpodError("The experiment was deleted.")
+        self.demand = 0  # of the last committed round. The lease's thread reads it
         self._store = store
         self._experiment = experiment
         self._token = token
@@ -235,6 +236,7 @@ class Driver:
         prepared = self._store.journal.prepare(self._experiment, round, self._token)
         if not self._store.journal.commit(prepared, self._token):
             raise DeposedError("Another driver has taken over.")
+        self.demand = self.engine.demand
         self._threads.tell(round)
         self._publisher.publish(prepared, state.settings)
         return True

@@ -69,6 +69,8 @@ class Engine:
         self._planner = WorkPlanner(state, lifecycle, scheduler, bool(searcher.adaptive) or scheduler.pauses)
         #: If `decide` has raised, the result that it raised on.
         self.applying: Message | None = None
+        #: How many trials could run at once, as of the last round.
+        self.demand = 0
         self._clock: float | None = None
         self._built_at = state.round.time  # of the round that it was built from
 
@@ -112,6 +114,7 @@ class Engine:
         retention.prune(state)
         self._control.settle(inputs.followed)
         state.standing.waiting = self._waiting(inputs)
+        self.demand = self._planner.demand(inputs.searcher_waits)
         return state.finish()
 
     def _count_time(self, inputs: Inputs) -> None:

@@ -20,6 +20,7 @@ from hpod.model.trial import Change, Trial
 _COVERED_S = 1.0  # how long the queue should last without a driver's help
 _MOST_AHEAD = 2048
 _SHORT_TRIAL_S = 2.0
+_MOST_DEMAND = 10_000  # what a search without a limit asks for
 
 
 class WorkPlanner:
@@ -31,6 +32,7 @@ class WorkPlanner:
         self._scheduler = scheduler
         self._adaptive = adaptive
         self._workers = 0
+        self._resumes = False  # the scheduler's last answer for a free worker was to resume a trial
         self.count_workers()
 
     def count_workers(self) -> None:
@@ -69,10 +71,29 @@ class WorkPlanner:
             else min(wanted, state.settings.trials - state.standing.points)
         )
 
+    def demand(self, searcher_waits: bool) -> int:
+        """How many trials could run at once now, if there were workers for all of them."""
+        state = self._state
+        if not self.active:
+            return 0
+        trials = len(state.open) + len(state.backlog)
+        if self._resumes:
+            trials += state.counts[TrialState.PAUSED]
+        if state.machine.stage is Stage.SEARCHING and not searcher_waits:
+            trials += self._points_left() * state.settings.repeats
+        return min(trials, state.settings.max_concurrent or _MOST_DEMAND, _MOST_DEMAND)
+
+    def _points_left(self) -> int:
+        state = self._state
+        size = None if state.standing.discovers else state.settings.space.size
+        limits = [each for each in (state.settings.trials, size) if each is not None]
+        return max(0, min(limits) - state.standing.points) if limits else _MOST_DEMAND
+
     def move_paused(self) -> None:
         state = self._state
         while self.active and state.counts[TrialState.PAUSED] and self.room() > 0:
             move = self._scheduler.on_free_worker(self._newcomers(), self._check)
+            self._resumes = isinstance(move, Resume)
             if move is None:
                 return
             trial = state.touch(move.number)
