@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from hpod.devices.cores import usable_cores
 from hpod.devices.machine import Backend, Device, Machine, Use
 from hpod.devices.masks import CUDA_MASK, HIP_MASK, ROCR_MASK, Mask, parse_named, read_mask
 from hpod.devices.nvml import Gpu
-from hpod.devices.torch_child import ask_torch
+from hpod.devices.torch_child import ask_torch, is_built_for_rocm
 from hpod.model.errors import HpodError, InputError
 from hpod.model.units import count
 
@@ -19,7 +20,7 @@ __all__ = ["Device", "Machine", "Use", "discover", "read_use"]
 
 ROCM_DRIVER = Path("/dev/kfd")
 _LIST_ROCM_GPUS = """
-found = range(torch.cuda.device_count()) if torch.version.hip else ()
+found = range(torch.cuda.device_count())
 answer = [(gpu.name, gpu.total_memory) for gpu in map(torch.cuda.get_device_properties, found)]
 """
 
@@ -48,12 +49,13 @@ def discover(named: str | None, cpu: bool, environ: Mapping[str, str]) -> Machin
                 f"Device {device} is listed twice. To run several trials on it, use --device-sharing."
             )
     warnings = [*view.warnings, *(f"GPU {gpu.device} is left out: {gpu.fault}." for gpu in gpus if gpu.fault)]
-    if devices and view.backend == "none":
+    has_mps = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if devices and view.backend == "none" and not has_mps:
         warnings.append(
             f"No GPU driver was found. The devices ({', '.join(map(str, devices))}) are still handed out, "
             "but trials will run on the CPU."
         )
-    return Machine(devices, usable_cores(), view.backend, tuple(warnings))
+    return Machine(devices, usable_cores(), view.backend, tuple(warnings), has_mps)
 
 
 def read_use(machine: Machine) -> dict[str, Use]:
@@ -110,6 +112,9 @@ def _look_through_torch(environ: Mapping[str, str]) -> _View | None:
     if not ROCM_DRIVER.exists():
         return None
     try:
+        # Any machine with AMD graphics has that driver, and importing torch takes seconds.
+        if not is_built_for_rocm(environ):
+            return None
         found = ask_torch(_LIST_ROCM_GPUS, environ)
     except HpodError as error:
         raise HpodError(

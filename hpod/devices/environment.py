@@ -14,6 +14,8 @@ THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# Left to themselves, JAX takes three quarters of a GPU's memory when it starts, and TensorFlow nearly all.
+_MEMORY_ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def visibility(machine: Machine, devices: Sequence[Device]) -> dict[str, str]:
@@ -23,6 +25,11 @@ def visibility(machine: Machine, devices: Sequence[Device]) -> dict[str, str]:
     if machine.backend == "rocm" or not devices:
         return {CUDA_MASK: mask, HIP_MASK: mask}
     return {CUDA_MASK: mask}
+
+
+def sharing_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """What a trial needs, besides `environ`, to leave memory for others on its devices."""
+    return {name: value for name, value in _MEMORY_ON_DEMAND.items() if not environ.get(name)}
 
 
 def thread_environment(threads: int, environ: Mapping[str, str]) -> dict[str, str]:

@@ -58,7 +58,9 @@ class Layout:
     @property
     def warnings(self) -> tuple[str, ...]:
         """All that the user should hear at start-up, the machine's own warnings included."""
-        found = [*self.machine.warnings, self._check()]
+        grouping = self._check()
+        has_only_mps = self.machine.has_mps and not self.devices
+        found = [*self.machine.warnings, None if has_only_mps else grouping]
         exclusive = ", ".join(device.label for device in self.devices if device.exclusive)
         if self.shared and exclusive:
             found.append(

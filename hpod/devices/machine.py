@@ -30,6 +30,7 @@ class Machine:
     cores: int
     backend: Backend
     warnings: tuple[str, ...] = ()
+    has_mps: bool = False  # Apple's GPU, which is not among `devices`: no process can be kept from it
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ class Placement:
     cores: float = 0.0
     claims: tuple[memory.Claim, ...] = ()  # one per device
 
+    @property
+    def may_share(self) -> bool:
+        """Whether other trials may come onto its devices."""
+        return bool(self.devices) and self.share < 1 and not self.request.alone
+
 
 @dataclass(frozen=True)
 class Refusal:

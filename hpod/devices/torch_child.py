@@ -18,15 +18,32 @@ _BEFORE = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 import importlib.util, json
-if importlib.util.find_spec("torch") is None:
+spec = importlib.util.find_spec("torch")
+"""
+_IMPORT = """
+if spec is None:
     sys.exit("torch is not installed. Run: pip install torch")
 import torch
+"""
+_READ_BUILD = """
+import os, runpy
+folder = spec and spec.origin and os.path.dirname(spec.origin)
+answer = bool(folder and runpy.run_path(os.path.join(folder, "version.py")).get("hip"))
 """
 _AFTER = f"\nprint('\\n{_MARK}' + json.dumps(answer))"
 
 
 def ask_torch(code: str, environ: Mapping[str, str]) -> Any:
     """Run `code` with `torch` and `sys` imported, and return the JSON value that it leaves in `answer`."""
+    return _ask(_IMPORT + code, environ)
+
+
+def is_built_for_rocm(environ: Mapping[str, str]) -> bool:
+    """Whether such a torch is installed. It is not imported."""
+    return bool(_ask(_READ_BUILD, environ))
+
+
+def _ask(code: str, environ: Mapping[str, str]) -> Any:
     try:
         child = subprocess.run(
             [sys.executable, "-c", _BEFORE + code + _AFTER],

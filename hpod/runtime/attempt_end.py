@@ -16,6 +16,10 @@ from hpod.model.states import Outcome
 _OUT_OF_MEMORY = re.compile(
     r"OutOfMemoryError|\bMemoryError|(CUDA|HIP|MPS backend)( error:)? out of memory|_STATUS_ALLOC_FAILED"
     r"|can't allocate memory"
+    # JAX and TensorFlow. They also call a full disk or a quota exhausted, and log failures that they survive.
+    r"|(RESOURCE_EXHAUSTED|Resource exhausted): (Out of memory|Failed to allocate)|OOM when allocating"
+    r"|Out of memory while trying to allocate|ResourceExhaustedError: .*failed to allocate memory"
+    r"|Error: .*(Dst tensor is not initialized|CUDA_ERROR_OUT_OF_MEMORY)"
 )
 _OWN_CODE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen importlib")
 

@@ -42,6 +42,7 @@ class Job:
     heard: int = 0
     devices: tuple[str, ...] = ()
     has_gpu: bool = False  # False also for devices that were handed out where no driver was found
+    has_mps: bool = False  # it may use Apple's GPU
     rank: int = 0
     ranks: int | None = None  # None: not distributed
     env: dict[str, str] = field(default_factory=dict)

@@ -30,6 +30,8 @@ def capture() -> dict[str, Any]:
         states["torch"] = bytes(torch.get_rng_state().tolist())
         if torch.cuda.is_initialized():
             states["cuda"] = bytes(torch.cuda.get_rng_state().tolist())
+        if torch.backends.mps.is_available():
+            states["mps"] = bytes(torch.mps.get_rng_state().tolist())
     return states
 
 
@@ -41,3 +43,5 @@ def restore(states: dict[str, Any]) -> None:
         torch.set_rng_state(torch.tensor(list(states["torch"]), dtype=torch.uint8))
         if "cuda" in states and torch.cuda.is_available():
             torch.cuda.set_rng_state(torch.tensor(list(states["cuda"]), dtype=torch.uint8))
+        if "mps" in states and torch.backends.mps.is_available():
+            torch.mps.set_rng_state(torch.tensor(list(states["mps"]), dtype=torch.uint8))

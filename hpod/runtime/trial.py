@@ -62,12 +62,15 @@ class Trial:
 
     @property
     def device(self) -> str:
-        """For `tensor.to(...)`: this process's GPU, such as `cuda:0`, or `cpu`."""
+        """For `tensor.to(...)`: this process's GPU, such as `cuda:0` or Apple's `mps`, or else `cpu`."""
+        job = self._job
         torch = sys.modules.get("torch")
-        if self._job.folder and not self._job.has_gpu:
-            return "cpu"
-        usable = torch.cuda.is_available() if torch else self._job.has_gpu
-        return f"cuda:{self._job.rank}" if usable else "cpu"
+        is_free_to_choose = torch is not None and not job.folder  # it runs without hpod
+        if (job.has_gpu or is_free_to_choose) and (torch is None or torch.cuda.is_available()):
+            return f"cuda:{job.rank}"
+        if (job.has_mps or is_free_to_choose) and (torch is None or torch.backends.mps.is_available()):
+            return "mps"
+        return "cpu"
 
     @property
     def dir(self) -> Path:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpod.devices.environment import visibility
+from hpod.devices.environment import sharing_environment, visibility
 from hpod.devices.machine import Machine
 from hpod.devices.placement import Placement
 from hpod.model.messages import Blob, Work
@@ -97,6 +97,9 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
     settings = revision.settings
     devices = place.placement.devices
     point = work.trial // settings.repeats if work.point is None else work.point
+    env = visibility(place.machine, devices)
+    if place.placement.may_share:
+        env |= sharing_environment(revision.variables.environment())
     job = Job(
         scoring=settings.scoring,
         folder=str(place.folders.root),
@@ -133,7 +136,8 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
         heard=work.heard,
         devices=tuple(map(str, devices)),
         has_gpu=bool(devices) and place.machine.backend != "none",
-        env=visibility(place.machine, devices),
+        has_mps=place.machine.has_mps and settings.resources.gpus != 0 and not settings.resources.distributed,
+        env=env,
         sets_path="PATH" in settings.env,
         preload=revision.code.preload,
         resident=str(place.resident) if place.resident else None,

@@ -7,6 +7,7 @@ import pytest
 
 from hpod.devices import discovery
 from hpod.devices.discovery import Device, Use, discover, read_use
+from hpod.devices.layout import Layout
 from hpod.model.errors import InputError
 
 GIB = 1024**3
@@ -207,9 +208,14 @@ gpus = [Namespace(name=f"Instinct {index}", total_memory=64) for index in range(
 for variable in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
     if variable in os.environ:
         gpus = [gpus[int(index)] for index in os.environ[variable].split(",")]
-version = Namespace(hip="6.2")
 cuda = Namespace(device_count=gpus.__len__, get_device_properties=gpus.__getitem__)
 """
+
+
+def install_torch(folder, code, hip):
+    (folder / "torch").mkdir()
+    (folder / "torch/__init__.py").write_text(code)
+    (folder / "torch/version.py").write_text(f"hip: str | None = {hip!r}")
 
 
 @pytest.mark.parametrize(
@@ -226,14 +232,32 @@ cuda = Namespace(device_count=gpus.__len__, get_device_properties=gpus.__getitem
     ],
 )
 def test_amd_gpus_are_listed_by_torch_in_a_child(tmp_path, named, masks, expected):
-    (tmp_path / "torch.py").write_text(ROCM_TORCH)
+    install_torch(tmp_path, ROCM_TORCH, hip="6.2")
     discovery.ROCM_DRIVER.touch()
     machine = find(named, PYTHONPATH=str(tmp_path), **masks)
     assert (machine.backend, machine.devices) == ("rocm", (expected,))
 
 
 def test_torch_is_asked_only_where_there_is_an_amd_driver(tmp_path):
-    (tmp_path / "torch.py").write_text("raise OSError('libamdhip64.so is missing')")
+    install_torch(tmp_path, "raise OSError('libamdhip64.so is missing')", hip="6.2")
     assert find(PYTHONPATH=str(tmp_path)).warnings == ()
     discovery.ROCM_DRIVER.touch()
     assert "libamdhip64.so is missing" in find(PYTHONPATH=str(tmp_path)).warnings[0]
+
+
+def test_amd_graphics_do_not_make_it_import_a_torch_that_could_not_use_them(tmp_path):
+    install_torch(tmp_path, f"open({str(tmp_path / 'imported')!r}, 'w')", hip=None)
+    discovery.ROCM_DRIVER.touch()
+    for machine in (find(PYTHONPATH=str(tmp_path)), find()):
+        assert (machine.backend, machine.warnings) == ("none", ())
+    assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize(("processor", "has_mps"), [("arm64", True), ("x86_64", False)])
+def test_apple_silicon_has_a_gpu_unless_it_is_declined(monkeypatch, processor, has_mps):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: processor)
+    assert find().has_mps == has_mps
+    assert not discover(None, True, {}).has_mps
+    for machine in (find(), find("0,1")):
+        assert any("on the CPU" in each for each in Layout(machine, workers=2).warnings) != has_mps

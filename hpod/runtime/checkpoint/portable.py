@@ -36,7 +36,10 @@ def read(path: Path, device: str = "cpu") -> Any:
     torch = import_extra("torch", "torch", f"Loading {path.name}")
 
     def place(storage: Any, was: str) -> Any:
-        return storage if was == "cpu" or device == "cpu" else storage.to(device=torch.device(device))
+        if "cpu" in (was, device):
+            return storage
+        # A storage's `to` needs a context manager that torch.mps lacks.
+        return storage.mps() if device == "mps" else storage.to(device=torch.device(device))
 
     return _decode(torch.load(path, map_location=place, weights_only=True))
 
