@@ -1,0 +1,4 @@
+from scripts.manual.reference import FOLDER, PAGES, generate
+
+for name in PAGES:
+    (FOLDER / name).write_text(generate(name), encoding="utf-8")
