@@ -24,7 +24,17 @@ ADDRESS_VARIABLE = "HPOD_TRIAL"
 
 
 class Trial:
-    """The running trial. hpod passes it to the training function; `hpod.current_trial()` returns it too."""
+    """The running trial. hpod passes it to the training function, and `hpod.current_trial()` returns it.
+
+    Example:
+        def train(config, trial):
+            model = make_model(config["width"]).to(trial.device)
+            optimizer = torch.optim.Adam(model.parameters(), lr=config["lr"])
+            trial.track(model=model, optimizer=optimizer)
+            for _ in trial.steps():
+                train_one_epoch(model, optimizer)
+                trial.report(loss=validate(model))
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -33,16 +43,17 @@ class Trial:
 
     @property
     def number(self) -> int:
+        """Its number in the experiment, counted from 0."""
         return self._job.number
 
     @property
     def attempt(self) -> int:
-        """Counted from 1."""
+        """Which run of the trial this is, counted from 1."""
         return self._job.attempt
 
     @property
     def seed(self) -> int:
-        """The same in every attempt."""
+        """Its seed, which is the same in every attempt."""
         return self._job.seed
 
     @property
@@ -53,6 +64,7 @@ class Trial:
 
     @property
     def rank(self) -> int:
+        """This process's place among those of a distributed trial, counted from 0."""
         return self._job.rank
 
     @property
@@ -74,14 +86,14 @@ class Trial:
 
     @property
     def dir(self) -> Path:
-        """Files written here are kept with the trial, and exported."""
+        """A folder whose files are kept with the trial, and exported."""
         folder = self._folders().files
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     @property
     def checkpoint_dir(self) -> Path:
-        """For code that writes its own checkpoints: restored before an attempt, captured at a report."""
+        """A folder for your own checkpoints. It is restored before an attempt, and captured at a report."""
         if not self._job.folder:
             self._folders().checkpoint.mkdir(exist_ok=True)
             return self._folders().checkpoint
@@ -90,10 +102,12 @@ class Trial:
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
     ) -> float:
-        """A number from `low` to `high`, which the searcher chooses. It is the same in every attempt.
+        """Ask for a number, which the searcher chooses. The answer is the same in every attempt.
 
         Args:
             name: The parameter's name. If `space` or `config` has it, the value comes from there.
+            low: The smallest value.
+            high: The largest value.
             step: Choose among `low`, `low + step` and so on.
             log: Search on a logarithmic scale.
 
@@ -105,13 +119,26 @@ class Trial:
         return value
 
     def suggest_int(self, name: str, low: int, high: int, *, step: int = 1, log: bool = False) -> int:
-        """As `suggest_float`, for a whole number. Both ends are included."""
+        """Ask for a whole number, as `suggest_float` asks for any number.
+
+        Args:
+            name: The parameter's name.
+            low: The smallest value.
+            high: The largest value, which is included.
+            step: Choose among `low`, `low + step` and so on.
+            log: Search on a logarithmic scale.
+        """
         with _about(name):
             value: int = self._session.suggest(name, ranges.numbers(int, low, high, log, step))
         return value
 
     def suggest_categorical(self, name: str, choices: Sequence[T]) -> T:
-        """As `suggest_float`, for one of `choices`. Results show a class or a function by its name."""
+        """Ask for one of several choices, as `suggest_float` asks for a number.
+
+        Args:
+            name: The parameter's name.
+            choices: The values to choose from. Results show a class or a function by its name.
+        """
         choices = list(choices)
         with _about(name):
             labels = ranges.labels(choices)
@@ -120,13 +147,21 @@ class Trial:
         return next((each for label, each in pairs if identity(label) == identity(chosen)), chosen)
 
     def track(self, **objects: Any) -> None:
-        """Restore these objects now, if there is a checkpoint, and save them from here on."""
+        """Restore these objects now if there is a checkpoint, and save them from here on.
+
+        Args:
+            **objects: Anything with `state_dict` and `load_state_dict`, a dict, a random generator, or an
+                object whose type was given to `hpod.register_state_adapter`.
+
+        Example:
+            trial.track(model=model, optimizer=optimizer)
+        """
         self._session.state.track(objects, self.device)
         self._session.note_state()
         self._session.state.reach("track")
 
     def steps(self) -> Iterator[int]:
-        """The steps still to do, up to `max_steps`, or without end if that is not set."""
+        """Yield the steps that are still to do, up to `max_steps`, or without end if that is not set."""
         return self._session.steps()
 
     def report(
@@ -139,8 +174,17 @@ class Trial:
     ) -> None:
         """Record metrics. If they hold the objective, that completes a step.
 
-        A trial that is stopped or paused leaves here, by an exception that `except Exception` lets through.
-        `step` sets the step instead of counting it, and `checkpoint=True` saves now.
+        If the trial is stopped or paused, this raises an exception, so the rest of your function does not
+        run. `except Exception` does not catch it.
+
+        Args:
+            metrics: Values by name. They may be nested, and a name may be one such as `val/loss`.
+            step: The number of this step. By default hpod counts the steps.
+            checkpoint: Save a checkpoint now, however recent the last one is.
+            **named: More metrics, as keywords.
+
+        Example:
+            trial.report(loss=0.31, accuracy=0.92)
         """
         if metrics is not None and not isinstance(metrics, Mapping):
             raise InputError(
@@ -184,7 +228,7 @@ def set_current(trial: Trial | None) -> None:
 
 
 def current_trial() -> Trial:
-    """The running trial. Outside hpod it is one that records nothing, so a script still runs alone."""
+    """Return the running trial. Outside hpod it is one that records nothing, so a script still runs alone."""
     global _current
     if _current is None:
         session = None
@@ -203,5 +247,17 @@ def report(
     checkpoint: bool = False,
     **named: Any,
 ) -> None:
-    """`report` on the current trial."""
+    """Record metrics of the running trial, as `Trial.report` does. Outside hpod it records nothing.
+
+    Args:
+        metrics: Values by name.
+        step: The number of this step. By default hpod counts the steps.
+        checkpoint: Save a checkpoint now.
+        **named: More metrics, as keywords.
+
+    Example:
+        for epoch in range(epochs):
+            train_one_epoch(model)
+            hpod.report(loss=validate(model))
+    """
     current_trial().report(metrics, step=step, checkpoint=checkpoint, **named)
