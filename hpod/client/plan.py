@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import shlex
 
+from hpod.client import environment
 from hpod.client.project import Project
 from hpod.client.snapshot.snapshot import Snapshot, listed
 from hpod.client.warm_start import read_warm_start
@@ -44,6 +45,7 @@ def plan(project: Project, warm_start: str | None = None) -> dict[str, str]:
         "callbacks": ", ".join(each.name for each in settings.callbacks),
         "warm start": warm_start,
         "pool": settings.pool != "default" and settings.pool,
+        "environment": environment.describe(settings),
         "code": _code(snapshot),
         "linked": ", ".join(snapshot.links),
         "left out": listed((f"{name} ({why})" for name, why in snapshot.left_out.items()), 8),

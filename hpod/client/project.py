@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hpod.client.environment import call_space
 from hpod.client.pickling import Pickles, name_of
 from hpod.client.snapshot import snapshot
 from hpod.client.snapshot.import_paths import is_installed
@@ -51,7 +52,7 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
         base = path.parent.resolve()
         file = base / path.name
         pickles = Pickles((base / keywords.get("code", ".")).resolve())
-        settings = loading.load_file(path, sets, pickles.replace_objects(keywords))
+        settings = loading.load_file(path, sets, pickles.replace_objects(keywords), call_space)
         always_new = False
     elif isinstance(given, Mapping) or callable(given):
         keys = {**(given if isinstance(given, Mapping) else {"run": given}), **keywords}
@@ -61,7 +62,9 @@ def prepare(given: Given, sets: Sequence[str] = (), keywords: Mapping[str, Any] 
             keys = {"name": safe_name(name_of(keys["run"])), "code": _script_folder()} | keys
         path = None
         pickles = Pickles((base / str(keys.get("code") or ".")).expanduser().resolve())
-        settings = loading.load_mapping(pickles.replace_objects(keys), folder=base, sets=sets)
+        settings = loading.load_mapping(
+            pickles.replace_objects(keys), folder=base, sets=sets, caller=call_space
+        )
         if getattr(keys.get("run"), "distributed", False) is True:
             settings = settings.distributed()
     else:

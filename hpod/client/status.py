@@ -9,6 +9,7 @@ from typing import Any
 
 from hpod.client import upgrades
 from hpod.client.reading import BrokerSource
+from hpod.client.snapshot.snapshot import listed
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Extended, Standing
 from hpod.model.fleet import DriverStatus, SupervisorStatus
@@ -124,7 +125,11 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     transfers = tuple(_transfers(record, fleet))
     # One that is merely full refuses too, which is no cause for concern.
     unfit = {name: each for name, each in fleet.items() if not each.workers.get(record.id)}
-    of_workers = [*_refusals(record, unfit), *too_old.values(), *upgrades.outdated(record, fleet)]
+    of_workers = [
+        *_refusals(record, unfit, with_output=True),
+        *too_old.values(),
+        *upgrades.outdated(record, fleet),
+    ]
     objectives = settings.objectives
     best = standing.best
     size = None if standing.discovers else settings.space.size
@@ -191,10 +196,17 @@ def _transfers(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> Ite
                 )
 
 
-def _refusals(record: Experiment, fleet: Mapping[str, SupervisorStatus]) -> list[str]:
+def _refusals(
+    record: Experiment, fleet: Mapping[str, SupervisorStatus], with_output: bool = False
+) -> list[str]:
+    """A refusal's further lines are a tool's output, which machines that share it show once."""
     refusing = (each for each in fleet.values() if record.id in each.refusals)
-    texts = (f"the worker on {each.host} takes no trial: {each.refusals[record.id]}" for each in refusing)
-    return list(dict.fromkeys(texts))
+    texts: dict[str, str] = {}
+    for each in refusing:
+        reason, _, output = each.refusals[record.id].partition("\n")
+        is_new = with_output and output not in texts.values()
+        texts.setdefault(f"the worker on {each.host} takes no trial: {reason}", output if is_new else "")
+    return [f"{text}\n{output}".rstrip() for text, output in texts.items()]
 
 
 def _waiting(
@@ -248,6 +260,9 @@ def _worker_cause(
     willing = [each for each in fleet.values() if record.id not in each.refusals]
     if not willing:
         return "; ".join(_refusals(record, fleet)[:3])
+    if all(record.id in each.building for each in willing):
+        hosts = list(dict.fromkeys(each.host for each in willing))
+        return f"its environment is being built on {listed(hosts)}"
     if len(too_old) == len(willing):
         return "; ".join(list(dict.fromkeys(too_old.values()))[:3])
     others_run = all(any(n for name, n in each.running.items() if name != record.id) for each in willing)

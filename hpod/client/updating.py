@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpod.client import project
+from hpod.client.environment import call_space
 from hpod.client.pickling import Pickles
 from hpod.client.reading import BrokerSource
 from hpod.client.snapshot import snapshot
@@ -26,7 +27,7 @@ from hpod.store.store import Store
 
 _FIXED = ("seed", "repeats")
 _FIXED_ONCE_SCORED = ("minimize", "maximize", "score", "max_steps")
-_NEED_FILE = ("code", "link")
+_NEED_FILE = ("code", "link", "requirements")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Updates:
             kept = {key: value for key, value in stored.items() if key not in ("run", "command", "code")}
             found = project.prepare(given, sets, {**kept, **keywords})
             return self._checked(found.settings, found.snapshot, found.base)
-        settings = loading.load_mapping({**self._base.settings, **keywords}, sets=sets, needs_code=False)
+        settings = loading.load_mapping(
+            {**self._base.settings, **keywords}, sets=sets, needs_code=False, caller=call_space
+        )
         for key in _NEED_FILE:
             if getattr(settings, key) != getattr(self._settings, key):
                 raise InputError(f"{key} changes the code snapshot. Name the experiment file as well.")

@@ -26,6 +26,7 @@ from hpod.runtime import outputs, protocol, workspace
 from hpod.runtime.attempt_end import AttemptEnd
 from hpod.runtime.job import Folders, Job
 from hpod.worker import jobs
+from hpod.worker.environment import prepared_here
 from hpod.worker.execution import Execution
 from hpod.worker.launcher import ForkLauncher
 from hpod.worker.local_revision import LocalRevision
@@ -82,6 +83,9 @@ class Foreground:
         never = why_never(self._layout, resources)
         if unfit := (f"a trial {never}" if never else self._revision.why_unfit()):
             raise HpodError(f"This machine cannot run the trial: {unfit}.")
+        if self._settings.has_environment:
+            print("Preparing the environment.", file=sys.stderr, flush=True)
+            self._revision.build.ready = await prepared_here(self._revision.environment_order(self._code))
         placement = place(self._layout, (), self._revision.request(None))
         if not isinstance(placement, Placement):
             raise HpodError(f"This machine cannot run the trial now: it {placement.reason}.")

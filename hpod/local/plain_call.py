@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hpod.client.snapshot.snapshot import listed
+from hpod.environments.preparation import prepare
 from hpod.local.rerun import Replay
 from hpod.model.errors import HpodError
 from hpod.model.names import build_config
@@ -21,6 +22,7 @@ from hpod.model.pickles import PICKLED
 from hpod.runtime import arguments, wandb_setup
 from hpod.spec.command import build_command
 from hpod.spec.values import QUOTED
+from hpod.worker.local_revision import LocalRevision
 from hpod.worker.variables import Variables
 
 _SEEDING = {"random": "random.seed", "numpy": "numpy.random.seed", "torch": "torch.manual_seed"}
@@ -71,9 +73,15 @@ class PlainCall:
         if why := self._variables.why_unfit():
             raise HpodError(f"The command cannot be written here: {why}.")
         self._config = build_config(self._variables.constants(), replay.work.params)
+        self._local = LocalRevision(replay.revision, os.environ)
+        if replay.settings.has_environment:
+            self._local.build.ready = prepare(self._local.environment_order(stored))
 
     def text(self) -> str:
-        return self._command() if self._settings.command else self._script()
+        if self._settings.command:
+            return self._command()
+        heading = f"# Run this with {shlex.quote(self._local.python)}\n" if self._local.python else ""
+        return heading + self._script()
 
     def doubts(self) -> Iterator[str]:
         origin = Path(self._code.folder)
@@ -106,8 +114,11 @@ class PlainCall:
         values = files | folders | {"trial.seed": str(self._replay.work.seed)}
         words = build_command(template, self._config, values, self._settings.booleans)
         env = self._environment()
-        if self._code.import_paths:
-            env.setdefault("PYTHONPATH", os.pathsep.join(self._code.import_paths))
+        if self._local.code.import_paths:
+            env.setdefault("PYTHONPATH", os.pathsep.join(self._local.code.import_paths))
+        if own := self._local.build.ready:
+            env["PATH"] = own.variables["PATH"]
+            words[0] = own.python if words[0] in ("python", "python3") else words[0]
         written = {}
         if any(files["config_file"] in word for word in words):
             written[files["config_file"]] = arguments.config_text(self._config, indent=None)
@@ -129,7 +140,7 @@ class PlainCall:
             advice = "# hpod was given the function itself. Call it where it is defined, with these values."
             return f"{advice}\nseed = {work.seed}\nconfig = {_source(self._config | work.answers)}"
         module = path.removeprefix("./").removesuffix(".py").replace("/", ".")
-        folders = [".", os.path.dirname(path) or ".", *self._code.import_paths]
+        folders = [".", os.path.dirname(path) or ".", *self._local.code.import_paths]
         libraries = [each for each in _SEEDING if each == "random" or each in self._code.preload]
         seeding = [f"{_SEEDING[each]}({work.seed})" for each in libraries]
         lines = [f"os.chdir({directory!r})"] if (directory := self._directory()) else []
@@ -144,7 +155,7 @@ class PlainCall:
 
     def _definition(self, module: str, name: str) -> ast.AST | None:
         stem = module.replace(".", "/")
-        for folder in (".", *self._code.import_paths):
+        for folder in (".", *self._local.code.import_paths):
             for file in (f"{stem}.py", f"{stem}/__init__.py"):
                 with contextlib.suppress(OSError, SyntaxError):
                     body = ast.parse((self._stored / folder / file).read_bytes()).body

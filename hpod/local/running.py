@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hpod.local import connecting
-from hpod.model.errors import BrokerAwayError, HpodWarning
+from hpod.model.errors import BrokerAwayError, HpodWarning, InputError
 from hpod.model.states import ExperimentState
 
 if TYPE_CHECKING:
@@ -71,12 +71,27 @@ def run(
 
         project = prepare(order.given, order.sets, order.keys)
         progress = Progress(stream, live=not debug)
+        if project.settings.has_environment:
+            _prepare_environment(project, progress, debug)
         options = WorkerOptions(**workers, pool=project.settings.pool, broker=order.broker)
         for warning in options.layout().warnings:
             warnings.warn(warning, HpodWarning, stacklevel=3)
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
         base = project.base if mirror else None
         return experiment, serve(experiment, new, started, options, progress, base, on_export)
+
+
+def _prepare_environment(project: Project, progress: Progress, debug: bool) -> None:
+    """Before the submit, so that a failure ends the command and leaves no experiment waiting."""
+    from hpod.client import environment
+
+    if debug:
+        raise InputError(
+            "--debug runs trials in this process, which is not the experiment's environment. "
+            "Use `hpod rerun NAME TRIAL --pdb`, which is."
+        )
+    progress.say(f"Preparing the environment: {environment.describe(project.settings)}.")
+    environment.prepare_for(project.settings, project.snapshot)
 
 
 @contextlib.contextmanager

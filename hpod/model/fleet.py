@@ -49,6 +49,7 @@ class SupervisorStatus:
     running: dict[str, int] = field(default_factory=dict)  # by experiment id
     transfers: tuple[TransferStatus, ...] = ()
     abilities: tuple[str, ...] = ()  # the needs that it meets; the first release's workers name none
+    building: tuple[str, ...] = ()  # the experiments whose environments it is preparing
 
 
 @dataclass(frozen=True)

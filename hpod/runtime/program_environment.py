@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
 import sys
 
+from hpod.model.errors import InputError
 from hpod.runtime.job import Job
+
+#: The interpreter of the experiment's own environment, if it has one.
+PYTHON_VARIABLE = "HPOD_TRIAL_PYTHON"
+# pip writes the second form where the path is long or has a space.
+_SHEBANG = re.compile(rb"#!\s*(/\S*/python[\d.]*)\s|#!/bin/sh\n'''exec' [\"']?(/.*?/python[\d.]*)[\"']? ")
 
 
 def resolve(job: Job, arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     """The arguments to execute, and their environment."""
+    if python := os.environ.get(PYTHON_VARIABLE):
+        return _in_own_environment(python, arguments), {"PYTHONUNBUFFERED": "1", **os.environ}
     # The worker's own tools, such as torchrun, are found even if its environment was never activated.
     tools = os.path.dirname(sys.executable)
     given = os.environ.get("PATH", os.defpath)
@@ -20,3 +30,31 @@ def resolve(job: Job, arguments: list[str]) -> tuple[list[str], dict[str, str]]:
         python = found if found and os.path.dirname(found) != tools else sys.executable
         arguments = [python, *arguments[1:]]
     return arguments, {"PYTHONUNBUFFERED": "1", **os.environ, "PATH": path}
+
+
+def _in_own_environment(python: str, arguments: list[str]) -> list[str]:
+    """Its tools come first on the PATH. One that it lacks must not be taken from another environment."""
+    program = arguments[0]
+    if program in ("python", "python3"):
+        return [python, *arguments[1:]]
+    found = shutil.which(program)
+    other = found and _interpreter_of(found)
+    if other and not _is_beside(other, python):
+        raise InputError(
+            f"command: {found} would run in {other}, and not in the experiment's environment. "
+            f"Install {program} in that environment, or start it with `python`."
+        )
+    return arguments
+
+
+def _interpreter_of(program: str) -> str | None:
+    if re.fullmatch(r"python[\d.]+", os.path.basename(program)):
+        return program
+    with contextlib.suppress(OSError), open(program, "rb") as file:
+        if found := _SHEBANG.match(file.read(4096)):
+            return os.fsdecode(found[1] or found[2])
+    return None
+
+
+def _is_beside(one: str, other: str) -> bool:
+    return os.path.realpath(os.path.dirname(one)) == os.path.realpath(os.path.dirname(other))

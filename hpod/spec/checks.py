@@ -18,6 +18,7 @@ from hpod.spec.limits import MAX_NAME_BYTES, MAX_TRIALS
 from hpod.spec.patterns import MetricPatterns
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import Choices
+from hpod.spec.requirements import parse_requirements
 from hpod.spec.settings import Settings
 from hpod.spec.values import brief, is_number, read_word
 
@@ -54,12 +55,16 @@ def check_settings(settings: Settings) -> None:
     _check_command(settings)
     _check_resources(settings)
     _check_surroundings(settings)
+    _check_environment(settings)
 
 
 def check_code(settings: Settings, folder: Path) -> None:
     """That there is something to run, in the code folder."""
     if not folder.is_dir():
         raise SettingError("code", f"{folder} is not a folder. The path counts from the experiment file.")
+    if settings.requirements is not None:
+        with at_key("requirements"):
+            find_file(parse_requirements(settings.requirements).file, folder)
     if settings.run is not None:
         with at_key("run"):
             target, _ = split_reference(settings.run)
@@ -288,6 +293,22 @@ def _check_resources(settings: Settings) -> None:
         )
 
 
+def _check_environment(settings: Settings) -> None:
+    if settings.requirements is not None:
+        with at_key("requirements"):
+            parse_requirements(settings.requirements)
+    if settings.python is None:
+        return
+    if not settings.python.strip():
+        raise SettingError("python", "is empty. Name an interpreter or a conda environment, or leave it out.")
+    if settings.python.endswith((".yml", ".yaml", ".txt", ".toml", ".lock")):
+        raise SettingError(
+            "python",
+            f"names an interpreter or a conda environment that exists, and {settings.python} describes one. "
+            "To have an environment built, use requirements.",
+        )
+
+
 def _check_surroundings(settings: Settings) -> None:
     for index, link in enumerate(settings.link or ()):
         path = PurePosixPath(link)
@@ -305,6 +326,7 @@ def _check_surroundings(settings: Settings) -> None:
         "command": settings.command,
         "resume": settings.resume,
         "link": settings.link,
+        "python": [settings.python or ""],
     }
     for key, group in texts.items():
         if any("\0" in text for text in group or ()):

@@ -36,7 +36,7 @@ def find_file(target: str, folder: Path) -> Path:
     if not os.path.isfile(path):
         near = []
         with contextlib.suppress(OSError, ValueError):
-            near = [str(Path(target).with_name(each.name)) for each in path.parent.glob("*.py")]
+            near = [str(Path(target).with_name(each.name)) for each in path.parent.glob(f"*{path.suffix}")]
         advice = did_you_mean(target, near) or " The path counts from the code folder."
         raise InputError(f"there is no {target} in {folder.resolve()}.{advice}")
     return path

@@ -64,6 +64,8 @@ class Keys(TypedDict, total=False):
     code: str | PathLike[str] | None
     link: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     env: Mapping[str, object] | None
+    python: str | PathLike[str] | None
+    requirements: str | PathLike[str] | None
 
 
 def takes_keys(function: F) -> F:

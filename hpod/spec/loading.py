@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,15 @@ from hpod.spec.values import brief
 
 KEYS = tuple(FORMS)
 _VERBATIM = tuple(key for key, form in FORMS.items() if form.is_verbatim)
+#: Calls the space function in the experiment's own environment. It gets the keys and the code folder.
+SpaceCaller = Callable[[Mapping[str, Any], Path], Any]
 
 
 def load_file(
-    path: Path, sets: Sequence[str] = (), keywords: Mapping[str, Any] = types.MappingProxyType({})
+    path: Path,
+    sets: Sequence[str] = (),
+    keywords: Mapping[str, Any] = types.MappingProxyType({}),
+    caller: SpaceCaller | None = None,
 ) -> Settings:
     """`keywords` replace top-level keys, and then each of `sets`, KEY=VALUE, changes one setting."""
     path = Path(path)
@@ -40,7 +45,7 @@ def load_file(
     data.pop("$schema", None)
     places.keywords += keywords
     name = Path(os.path.abspath(path)).parent.name if path.stem == "experiment" else path.stem
-    return _load({**data, **keywords}, places, sets, path.parent, checks.safe_name(name), needs_code=True)
+    return _load({**data, **keywords}, places, sets, path.parent, checks.safe_name(name), True, caller)
 
 
 def load_mapping(
@@ -49,11 +54,12 @@ def load_mapping(
     folder: Path | None = None,
     sets: Sequence[str] = (),
     needs_code: bool = True,
+    caller: SpaceCaller | None = None,
 ) -> Settings:
     """Paths count from `folder`. Without `needs_code`, `run` may be absent and no file is looked for."""
     if not isinstance(mapping, Mapping):
         raise InputError(f"expected a mapping with the experiment file's keys, got {brief(mapping)}.")
-    return _load(dict(mapping), Places(), sets, Path(folder or "."), "experiment", needs_code)
+    return _load(dict(mapping), Places(), sets, Path(folder or "."), "experiment", needs_code, caller)
 
 
 def locate(path: Path, key: str) -> str:
@@ -72,7 +78,13 @@ def json_schema() -> dict[str, Any]:
 
 
 def _load(
-    data: dict[str, Any], places: Places, sets: Sequence[str], folder: Path, name: str, needs_code: bool
+    data: dict[str, Any],
+    places: Places,
+    sets: Sequence[str],
+    folder: Path,
+    name: str,
+    needs_code: bool,
+    caller: SpaceCaller | None,
 ) -> Settings:
     try:
         if callable(data.get("space")):
@@ -84,11 +96,11 @@ def _load(
         # Whole keys go first: they may change the code folder, or the function that gives the space.
         for key, value in sorted(changes, key=lambda change: "." in change[0]):
             if key.startswith("space."):
-                _call_space(data, folder)
+                _call_space(data, folder, caller)
             places.sets.append(key)
             value = lookalikes.Reader(has_quotes=True, is_command=is_command).read(value, key)
             apply_set(data, key, lookalikes.unmarked(value))
-        _call_space(data, folder)
+        _call_space(data, folder, caller)
         data = {"name": name} | schema.validate(data)
         checks.check_thresholds(data)
         settings = dataclasses.replace(Settings.from_dict(data), predates_tuples=False)
@@ -116,11 +128,17 @@ def _read_values(data: dict[str, Any], places: Places, is_command: bool) -> dict
     return values
 
 
-def _call_space(data: dict[str, Any], folder: Path) -> None:
-    if isinstance(data.get("space"), str):
-        code = folder / os.path.expanduser(str(data.get("code") or "."))
-        with at_key("space"):
+def _call_space(data: dict[str, Any], folder: Path, caller: SpaceCaller | None) -> None:
+    if not isinstance(data.get("space"), str):
+        return
+    code = folder / os.path.expanduser(str(data.get("code") or "."))
+    with at_key("space"):
+        if not (data.get("python") or data.get("requirements")):
             data["space"] = functions.call_reference(data["space"], code, _as_space)
+        elif caller:
+            data["space"] = _as_space(caller(data, code))
+        else:
+            raise InputError("a function cannot be called in the experiment's environment here. Give priors.")
 
 
 def _as_space(returned: Any) -> dict[str, Any]:

@@ -332,12 +332,30 @@ class Settings:
         "which the worker fills in.",
         see="machines.md#paths-and-variables",
     )
+    python: str | None = setting(
+        None,
+        verbatim(Word, "an interpreter's path, a version such as '3.12', or a conda environment's name"),
+        meaning="The interpreter or conda environment in which trials run. It need not hold hpod.",
+        default_is="the worker's",
+        see="environments.md#an-environment-that-exists-python",
+    )
+    requirements: str | None = setting(
+        None,
+        verbatim(Word, "the path of a requirements file, pyproject.toml, uv.lock or pylock.toml"),
+        meaning="A file in the code folder, from which each machine builds the trials' environment once.",
+        see="environments.md#an-environment-that-is-built-requirements",
+    )
     # It was stored by a release that kept a tuple as a list, and a path as text.
     predates_tuples: bool = field(default=False, compare=False)
 
     @property
     def objectives(self) -> tuple[Objective, ...]:
         return self.scoring.objectives
+
+    @property
+    def has_environment(self) -> bool:
+        """Whether its trials run in an environment of their own, and not in their worker's."""
+        return self.python is not None or self.requirements is not None
 
     @property
     def steps_parameter(self) -> str | None:

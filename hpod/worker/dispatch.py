@@ -135,8 +135,10 @@ class Dispatcher:
             experiment.eligibility.unfit = str(error)
             return None
         if is_newer:
-            experiment.eligibility.unfit = self._roster.why_unfit(experiment, identity)
-        return None if experiment.eligibility.unfit else revision
+            self._roster.reconsider(experiment, identity)
+        elif not revision.is_ready:  # it was ordered just before an update
+            self._roster.build(experiment, revision)
+        return revision if revision.is_ready and not experiment.eligibility.unfit else None
 
     def _place(self, request: Request, use: dict[str, Use]) -> Placement | Refusal:
         return place(self._context.layout, [each.placement for each in self._running], request, use)

@@ -42,6 +42,7 @@ class Recipe:
 
     env: tuple[tuple[str, str], ...]
     preload: tuple[str, ...]
+    python: str | None = None  # None: the worker's
 
     @functools.cached_property
     def threads(self) -> int | None:
@@ -151,7 +152,13 @@ class _Server:
         ours, theirs = socket.socketpair()
         with theirs, self._log.open("wb") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "hpod.runtime", str(theirs.fileno()), *recipe.preload],
+                [
+                    recipe.python or sys.executable,
+                    "-m",
+                    "hpod.runtime",
+                    str(theirs.fileno()),
+                    *recipe.preload,
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

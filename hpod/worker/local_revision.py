@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hpod.devices.environment import thread_environment
 from hpod.devices.placement import Request
+from hpod.environments.preparation import Order
+from hpod.model.errors import HpodError
 from hpod.model.experiment import Code, Revision
 from hpod.model.messages import Work
 from hpod.model.pickles import PICKLED, PYTHON
 from hpod.runtime import workspace
+from hpod.runtime.program_environment import PYTHON_VARIABLE
 from hpod.spec.settings import Settings
 from hpod.worker import repository
+from hpod.worker.environment import EnvironmentBuild, unpacked_files
 from hpod.worker.launcher import Recipe
 from hpod.worker.variables import Variables
 
@@ -23,14 +28,50 @@ class LocalRevision:
     def __init__(self, revision: Revision, environ: Mapping[str, str]) -> None:
         self.number = revision.number
         self.seed = revision.seed
-        self.code = revision.code
+        self._code = revision.code
         self.settings = Settings.from_dict(revision.settings)
         self.folder: asyncio.Future[Path] | None = None  # the unpacked snapshot
         self.links: dict[str, str] = {}
-        self.nesting = _nesting(self.code)
+        self.nesting = _nesting(self._code)
         self.variables = Variables(self.settings, environ)
         self.constants = self.variables.constants()
-        self._recipes: dict[int, Recipe] = {}
+        self.build = EnvironmentBuild()
+        self._recipes: dict[tuple[int, str | None], Recipe] = {}
+
+    @property
+    def is_ready(self) -> bool:
+        return self.build.ready is not None or not self.settings.has_environment
+
+    @property
+    def python(self) -> str | None:
+        """None: the worker's."""
+        return self.build.ready.python if self.build.ready else None
+
+    @property
+    def code(self) -> Code:
+        """With the import paths that its environment adds."""
+        if self.build.ready is None:
+            return self._code
+        paths = dict.fromkeys([*self._code.import_paths, *self.build.ready.import_paths])
+        return dataclasses.replace(self._code, import_paths=tuple(paths))
+
+    @property
+    def _is_pickled(self) -> bool:
+        return (self.settings.run or "").startswith(PICKLED)
+
+    def environment_order(self, unpacked: Path) -> Order:
+        return Order(
+            python=self.variables.python(),
+            requirements=self.settings.requirements,
+            files={
+                name: path for name, path in unpacked_files(unpacked).items() if not name.startswith(PICKLED)
+            },
+            origin=self.code.folder,
+            inherited=self.variables.inherited(),
+            env=self.variables.own,
+            command=self.settings.command,
+            pickled_by=self.code.python if self._is_pickled else None,
+        )
 
     def furnish(self, unpacked: Path) -> None:
         """Add to the unpacked snapshot, and to `links`, what this machine has of the code's surroundings."""
@@ -50,7 +91,7 @@ class LocalRevision:
 
     def why_unfit(self) -> str | None:
         """It is asked again and again, since a missing folder may appear."""
-        if self.code.python not in (None, PYTHON) and (self.settings.run or "").startswith(PICKLED):
+        if self.code.python not in (None, PYTHON) and self._is_pickled and not self.settings.has_environment:
             return f"the function was pickled by Python {self.code.python}, but it runs Python {PYTHON}"
         if why := self.variables.why_unfit():
             return why
@@ -63,15 +104,21 @@ class LocalRevision:
         return None
 
     def recipe(self, threads: int) -> Recipe:
-        if threads not in self._recipes:
+        if not self.is_ready:
+            raise HpodError("its environment was removed from the machine")
+        if (threads, self.python) not in self._recipes:
+            variables = self.build.ready.variables if self.build.ready else self.variables.environment()
             # Without this, asking torch whether there is a GPU would start CUDA, which no fork survives.
-            env = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", **self.variables.environment()}
+            env = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", **variables}
+            env |= {PYTHON_VARIABLE: self.python} if self.python else {}
             env |= thread_environment(threads, env)
             preload = () if self.settings.command else self.code.preload
-            if (self.settings.run or "").startswith(PICKLED):
+            if self._is_pickled:
                 preload += ("pickles",)
-            self._recipes[threads] = Recipe(tuple(sorted(env.items())), preload)
-        return self._recipes[threads]
+            # A command's program alone runs in the environment, which may thus have any Python.
+            python = None if self.settings.command else self.python
+            self._recipes[threads, self.python] = Recipe(tuple(sorted(env.items())), preload, python)
+        return self._recipes[threads, self.python]
 
     def request(self, work: Work | None) -> Request:
         if work is None:

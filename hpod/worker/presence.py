@@ -62,5 +62,6 @@ def describe(
         devices=tuple(devices),
         running=dict(counts),
         transfers=(*context.transfers.statuses(), *context.spool.statuses()),
+        building=tuple(each.id for each in roster if each.eligibility.building),
         abilities=tuple(sorted(needs.abilities())),
     )

@@ -8,10 +8,11 @@ import itertools
 import logging
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hpod.devices.placement import Placement, place, process_count, why_never
+from hpod.environments.preparation import Order
 from hpod.model.errors import BrokerError, HpodError
 from hpod.model.experiment import Experiment
 from hpod.model.messages import Joined, Left
@@ -31,13 +32,15 @@ log = logging.getLogger(__name__)
 
 
 class Roster:
-    def __init__(self, context: Context, options: WorkerOptions) -> None:
+    def __init__(self, context: Context, options: WorkerOptions, built: Callable[[], None]) -> None:
+        """`built` is called when the build of an environment has ended."""
         #: Why it cannot serve a running experiment at all, by id.
         self.too_new: dict[str, str] = {}
         #: The tokens of claims whose reply never came. Such a claim may land at any later time.
         self.doubtful: collections.deque[str] = collections.deque(maxlen=200)
         self._context = context
         self._options = options
+        self._built = built
         self._experiments: dict[str, LocalExperiment] = {}
         self._refused: dict[tuple[str, int], str] = {}  # by experiment and revision
         self._joins = itertools.count(1)
@@ -97,11 +100,37 @@ class Roster:
                 experiment.joined = None
             if not experiment.eligibility.wanted:
                 del self._experiments[experiment.id]
+                for revision in experiment.revisions.values():
+                    revision.build.abandon()
                 for folder in filter(None, (each.folder for each in experiment.revisions.values())):
                     if not folder.cancel() and not folder.exception():
                         await contact.call(remove, folder.result())
 
-    def why_unfit(self, experiment: LocalExperiment, identity: str) -> str | None:
+    def reconsider(self, experiment: LocalExperiment, identity: str) -> None:
+        """Decide whether its trials are taken, and start to build its environment if only that is missing."""
+        eligibility = experiment.eligibility
+        revision = experiment.revision
+        unfit = self._why_unfit(experiment, identity)
+        if not unfit:
+            self.build(experiment, revision)
+            unfit = revision.build.failure
+        if unfit and unfit != eligibility.unfit:
+            log.warning("This worker takes no trial of %s: %s", experiment.record.name, _sentence(unfit))
+        eligibility.unfit = unfit
+        was_building = eligibility.building
+        eligibility.building = not unfit and not revision.is_ready
+        if eligibility.building and not was_building:
+            log.info("Preparing the environment of %s.", experiment.record.name)
+
+    def build(self, experiment: LocalExperiment, revision: LocalRevision) -> None:
+        async def order() -> Order:
+            code = await asyncio.shield(jobs.unpack_code(self._context, experiment.id, revision))
+            return await self._context.contact.call(revision.environment_order, code)
+
+        if revision.settings.has_environment:
+            revision.build.advance(order, self._built)
+
+    def _why_unfit(self, experiment: LocalExperiment, identity: str) -> str | None:
         if identity in experiment.record.benched:
             return "it is benched, because trials that fail on it work elsewhere"
         if fault := experiment.eligibility.lasting_fault():
@@ -129,11 +158,8 @@ class Roster:
         experiment = self.get(record.id) or await self._add(record)
         experiment.record = record
         await self.revision(experiment, record.revision)
-        unfit = self.why_unfit(experiment, identity)
-        if unfit and unfit != experiment.eligibility.unfit:
-            log.warning("This worker takes no trial of %s: %s.", record.name, unfit)
-        experiment.eligibility.unfit = unfit
-        if not unfit and experiment.revision.folder is None:
+        self.reconsider(experiment, identity)
+        if experiment.eligibility.takes_trials and experiment.revision.folder is None:
             self._warm(experiment)
 
     async def _add(self, record: Experiment) -> LocalExperiment:
@@ -153,6 +179,11 @@ class Roster:
         if isinstance(found := place(context.layout, (), revision.request(None)), Placement):
             ranks = process_count(found, revision.settings.resources)
             context.launcher.warm(revision.recipe(max(1, found.threads // ranks)))
+
+
+def _sentence(reason: str) -> str:
+    """A tool's output may follow a reason, and gets no full stop."""
+    return reason if "\n" in reason else f"{reason}."
 
 
 def _ignore_failure(future: asyncio.Future[Path]) -> None:

@@ -54,7 +54,7 @@ class Supervisor:
         self._options = options
         self._contact = contact = Contact(store)
         self._context = Context(contact, Spool(contact), Transfers(store), launcher, scratch, layout)
-        self._roster = Roster(self._context, options)
+        self._roster = Roster(self._context, options, self._note_built)
         self._running: dict[Attempt, None] = {}  # those that hold a worker, oldest first
         self._unfinished: set[Attempt] = set()
         self._delivering: dict[Attempt, float] = {}  # those that have ended, and when, oldest first
@@ -192,6 +192,10 @@ class Supervisor:
                 experiment.claims.may_have_work = True
         self._stirred.set()
 
+    def _note_built(self) -> None:
+        self._idle_since = time.monotonic()
+        self._heard("")
+
     async def _dispatch(self) -> None:
         if self._declared_dead:
             await self._rejoin()
@@ -254,7 +258,7 @@ class Supervisor:
     def _check_idle(self) -> float:
         """Drain if the idle limit is reached. Returns the time until it may be."""
         limit_s = self._options.exit_when_idle_s
-        if limit_s is None or self._unfinished:
+        if limit_s is None or self._unfinished or any(each.eligibility.building for each in self._roster):
             return math.inf
         if (left_s := self._idle_since + limit_s - time.monotonic()) <= 0:
             log.info("No trial for %s; exiting.", format_duration(limit_s))

@@ -10,10 +10,11 @@ from typing import Any
 
 from hpod.model.names import flatten
 from hpod.runtime.git import REPOSITORY_VARIABLES
+from hpod.runtime.program_environment import PYTHON_VARIABLE
 from hpod.spec.command import VARIABLE, fill_variables, is_variable
 from hpod.spec.settings import Settings
 
-_OWN = ("HPOD_BROKER", "HPOD_TRIAL")
+_OWN = ("HPOD_BROKER", "HPOD_TRIAL", PYTHON_VARIABLE)
 # Where the worker stands among the processes of torchrun, srun, mpirun and the like.
 _RANKS = re.compile(
     r"(LOCAL_|GLOBAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+"
@@ -33,8 +34,8 @@ class Variables:
     def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
         self._settings = settings
         self._environ = {name: value for name, value in environ.items() if name not in _OWN}
-        self._own = {name: self._filled(value) for name, value in settings.env.items()}
-        self._known = self._environ | self._own
+        self.own = {name: self._filled(value) for name, value in settings.env.items()}
+        self._known = self._environ | self.own
         self._parameters = [*settings.space.names, *flatten(settings.config, ".")]
 
     def why_unfit(self) -> str | None:
@@ -43,8 +44,13 @@ class Variables:
         return None
 
     def environment(self) -> dict[str, str]:
-        inherited = {name: value for name, value in self._environ.items() if not misleads(name)}
-        return inherited | self._own
+        return self.inherited() | self.own
+
+    def inherited(self) -> dict[str, str]:
+        return {name: value for name, value in self._environ.items() if not misleads(name)}
+
+    def python(self) -> str | None:
+        return self._settings.python and self._filled(self._settings.python)
 
     def constants(self) -> dict[str, Any]:
         """A name that is not set, or not in capitals, may be meant for Hydra and stays as it is."""
@@ -57,6 +63,9 @@ class Variables:
     def _missing(self) -> Iterator[tuple[str, str]]:
         for key, value in self._settings.env.items():
             yield from ((f"env.{key}", name) for name in VARIABLE.findall(value) if name not in self._environ)
+        for name in VARIABLE.findall(self._settings.python or ""):
+            if name not in self._environ:
+                yield "python", name
         for word in (*(self._settings.command or ()), *self._settings.resume):
             names = filter(self._is_variable, VARIABLE.findall(word))
             yield from (("command", name) for name in names if name not in self._known)

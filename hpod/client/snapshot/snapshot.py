@@ -23,6 +23,7 @@ from hpod.model.experiment import Checkout, Code
 from hpod.model.messages import Blob
 from hpod.model.pickles import PICKLED, PYTHON
 from hpod.runtime import script
+from hpod.spec.requirements import parse_requirements
 from hpod.spec.settings import Settings
 from hpod.store.blobs import Bucket
 from hpod.store.home import Home
@@ -61,6 +62,7 @@ class Snapshot:
     checkout: Checkout | None
     texts: tuple[str, ...]  # what can name a file and is none: the settings, and the pickles' strings
     warnings: tuple[str, ...]
+    has_environment: bool = False  # so this interpreter's packages say nothing about the trials'
 
     @property
     def digest(self) -> str:
@@ -81,7 +83,7 @@ class Snapshot:
             neighbours=self.neighbours,
             checkout=self.checkout,
             modules=self.modules,
-            packages=packages.installed(),
+            packages={} if self.has_environment else packages.installed(),
         )
 
     def store(self, bucket: Bucket, experiment: str) -> Code:
@@ -174,6 +176,7 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     links = _links(walk, folder, wanted, explicit=settings.link is not None)
     files = {name: path for name, path in walk.files.items() if not _within(name, links)}
     _check_entry(settings, files, walk.left_out, links)
+    requirements = _requirement_files(settings, files, walk.left_out)
     pickles.capture_script(files, repr(settings.to_dict()))
     digests = dict(pickles.digests)
     imported = set(pickles.modules)
@@ -189,10 +192,11 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
     folders = {name: path for name, path in walk.folders.items() if not _within(name, links)}
     left_out = {name: why for name, why in walk.left_out.items() if not _within(name, links)}
     entries: dict[str, Path | bytes] = {**folders, **files, **pickles.files()}
-    texts = (repr(settings.to_dict()), *pickles.texts())
+    texts = (repr(settings.to_dict()), *pickles.texts(), *requirements)
     checkout = surroundings.checkout(folder, (name for name, path in files.items() if path != file))
     if settings.run and not settings.run.partition(":")[0].endswith(".py"):
         imported.add(settings.run.partition(":")[0])
+    outside = () if settings.has_environment else import_paths.warnings(folder, files, imported)
     return Snapshot(
         folder=folder,
         file=file,
@@ -209,8 +213,36 @@ def take(folder: Path, settings: Settings, file: Path | None, pickles: Pickles, 
         neighbours=surroundings.neighbours(folder, Mentions(files, texts), checkout),
         checkout=checkout,
         texts=texts,
-        warnings=(*pickles.warnings, *import_paths.warnings(folder, files, imported)),
+        warnings=(*pickles.warnings, *outside),
+        has_environment=settings.has_environment,
     )
+
+
+def usual_files(folder: Path, home: Home) -> dict[str, Path]:
+    """Those of a snapshot, for when the settings are not known yet."""
+    return FileSelection(folder, _DEFAULT_LINKS, [home.path.resolve()], OwnFiles(home)).files
+
+
+def _requirement_files(
+    settings: Settings, files: Mapping[str, Path], left_out: Mapping[str, str]
+) -> list[str]:
+    if settings.requirements is None:
+        return []
+    from hpod.environments.inputs import Inputs, MissingInputError
+
+    try:
+        return sorted(Inputs(parse_requirements(settings.requirements), files).files)
+    except MissingInputError as error:
+        top = next((name for name in left_out if _within(error.path, [name])), "")
+        why = left_out.get(top, "outside the code folder" if error.path.startswith("..") else "missing")
+        advice = {
+            "ignored": f" Add the line !{top} to a .hpodignore file.",
+            "outside the code folder": " Set code to a folder that holds both.",
+            "missing": "",
+        }.get(why, " Put it on each machine, and name it by its absolute path.")
+        raise InputError(f"requirements: {error} ({why}).{advice}") from None
+    except InputError as error:
+        raise InputError(f"requirements: {error}") from None
 
 
 def _within(name: str, folders: Iterable[str]) -> bool:

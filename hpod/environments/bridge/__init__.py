@@ -1,0 +1,1 @@
+"""This folder is on the PYTHONPATH of trials that have an environment of their own."""
