@@ -11,7 +11,10 @@ from hpod.cli.options import broker_option, echo, echo_json, json_option
 @broker_option
 @json_option
 def doctor(broker: str | None, as_json: bool) -> None:
-    """Check versions, broker, clock, disk and each GPU."""
+    """Check versions, broker, clock, disk and each GPU.
+
+    It runs a small computation on each GPU.
+    """
     from hpod.local.checkup import PROBLEM, findings
 
     found = []
