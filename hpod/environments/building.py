@@ -64,8 +64,12 @@ def _install(requirements: Requirements, python: str, folder: Path, variables: M
     venv = folder / "venv"
     source = folder / "source"
     where = source if requirements.format is Format.REQUIREMENTS else source / requirements.folder
-    tools.run_uv(purpose, ["venv", "--no-project", f"--python={python}", venv], variables, where)
-    options = [f"--python={venv / 'bin/python'}", *(f"--extra={each}" for each in requirements.extras)]
+    tools.run_uv(purpose, ["venv", "--quiet", "--no-project", f"--python={python}", venv], variables, where)
+    options = [
+        "--quiet",
+        f"--python={venv / 'bin/python'}",
+        *(f"--extra={each}" for each in requirements.extras),
+    ]
     # Trials get their worker's hpod. A package of that name in an index would be somebody else's.
     if requirements.format is Format.UV_LOCK:
         arguments = ["sync", "--frozen", "--no-install-project", "--no-install-package=hpod", *options]

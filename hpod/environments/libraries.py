@@ -36,7 +36,7 @@ def provide(interpreter: Interpreter, variables: Mapping[str, str]) -> None:
         purpose = f"what hpod needs in Python {interpreter.release} could not be installed"
         # With a hard link, this and the environment's own copy would be loaded as one library.
         options = ["--no-deps", "--link-mode=copy", f"--python={interpreter.path}", f"--target={folder}"]
-        tools.run_uv(purpose, ["pip", "install", *options, *_pinned(*_COMPILED)], variables)
+        tools.run_uv(purpose, ["pip", "install", "--quiet", *options, *_pinned(*_COMPILED)], variables)
 
     cache.once(root() / f"for{interpreter.suffix}", fill)
 

@@ -40,7 +40,7 @@ def run_uv(
     purpose: str, arguments: Sequence[str | Path], variables: Mapping[str, str], folder: Path | str = "/"
 ) -> bytes:
     kept = {name: value for name, value in variables.items() if name not in _REDIRECTING}
-    return run(purpose, [uv.find_uv_bin(), "--quiet", "--color=never", *arguments], kept, folder)
+    return run(purpose, [uv.find_uv_bin(), "--color=never", *arguments], kept, folder)
 
 
 def _excerpt(output: bytes) -> str:

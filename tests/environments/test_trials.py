@@ -81,6 +81,33 @@ def test_a_package_that_only_the_worker_has_is_not_found(box):
     assert f"No module named 'msgpack' (for {box.project}/.venv/bin/python on" in done.stderr
 
 
+def test_a_version_names_an_installed_python(box):
+    box.env["PATH"] = f"{sys.base_prefix}/bin:{os.defpath}"
+    box.write("train.py", "import sys\n\ndef train(config):\n    return sys.version_info.minor\n")
+    file = experiment(box, run="train.py:train", python=f"3.{sys.version_info.minor}")
+    assert box.json("try", file)["scores"] == {"loss": sys.version_info.minor}
+
+
+def test_all_of_the_runtime_loads_in_an_empty_environment(box):
+    """A library that the runtime comes to need must be added to environments/libraries.py and the bridge."""
+    virtual_environment(box, box.project / ".venv")
+    code = """
+        import importlib, pathlib, pkgutil, sys
+        import hpod.runtime
+
+        def train(config):
+            for each in pkgutil.walk_packages(hpod.runtime.__path__, "hpod.runtime."):
+                if "optuna" not in each.name and ".startup." not in each.name:
+                    importlib.import_module(each.name)
+            assert "1.0e-05" in hpod.runtime.wandb_setup.sweep_file_text({"lr": 1e-5})
+            assert not {"msgpack", "msgspec", "psutil", "ruamel"} & set(sys.modules)
+            with open("weights", "w"):
+                return len(hpod.runtime.checkpoint.listing.being_written(pathlib.Path(), False))
+        """
+    box.write("train.py", code)
+    assert box.json("try", experiment(box, run="train.py:train", python=".venv"))["scores"] == {"loss": 1}
+
+
 def test_a_command_finds_the_environments_programs_and_not_the_workers(box):
     program = wheel(box.folder, "shapes", 3, "def main():\n    print('loss', VERSION)\n")
     place = virtual_environment(box, box.folder / "my env", program)
