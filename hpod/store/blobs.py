@@ -13,12 +13,13 @@ import hashlib
 import io
 import os
 import shutil
+import socket
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from hpod.model import archive
-from hpod.model.errors import HpodError, import_extra
+from hpod.model.errors import HpodError
 from hpod.model.messages import Blob
 from hpod.store.chunks import Chunks
 from hpod.store.connection import Connection
@@ -30,6 +31,9 @@ from hpod.store.transfer import Transfer
 HOLD = "backup"
 _CONDEMNED = {"condemned": True}
 _CHUNK_BYTES = 4 << 20  # part of the stored format: readers count the chunks by it
+# These have no folders. Asked for one, they make the bucket, which takes rights that users lack.
+_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "oci"})
+_BACK_ENDS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 
 
 class Bucket:
@@ -158,14 +162,35 @@ class _Stream(io.RawIOBase):
         return size
 
 
+def why_unusable(url: str | None) -> str | None:
+    """What this Python lacks for keeping checkpoints there. Nothing is asked of the store itself."""
+    if url is None or "://" not in url:
+        return None
+    protocol = url.partition("://")[0].rpartition("::")[2]
+    try:
+        import fsspec
+
+        fsspec.get_filesystem_class(protocol)
+    except ValueError:
+        return f"checkpoint.to begins with {protocol}://, which fsspec does not know"
+    except ImportError as error:
+        missing = _BACK_ENDS.get(protocol) or getattr(error.__cause__ or error, "name", None) or "fsspec"
+        return f"checkpoints at {url} need the package {missing} (pip install {missing})"
+    return None
+
+
 def _file_system(url: str) -> tuple[Any, str]:
-    return import_extra("fsspec", "fsspec", f"Keeping checkpoints at {url}").core.url_to_fs(url)  # type: ignore[no-any-return]
+    if why := why_unusable(url):
+        raise HpodError(f"On {socket.gethostname()}, {why}.")
+    import fsspec
+
+    return fsspec.core.url_to_fs(url)  # type: ignore[no-any-return]
 
 
 def _open(url: str, mode: str) -> IO[bytes]:
     if "://" in url:
         system, path = _file_system(url)
-        if mode == "wb":
+        if mode == "wb" and url.partition("://")[0] not in _OBJECT_STORES:
             system.makedirs(path.rpartition("/")[0], exist_ok=True)
         return system.open(path, mode)  # type: ignore[no-any-return]
     if mode == "wb":

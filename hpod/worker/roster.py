@@ -17,6 +17,7 @@ from hpod.model.errors import BrokerError, HpodError
 from hpod.model.experiment import Experiment
 from hpod.model.messages import Joined, Left
 from hpod.model.states import ExperimentState
+from hpod.store.blobs import why_unusable
 from hpod.store.revisions import TooNewError, upgrade_advice
 from hpod.worker import jobs
 from hpod.worker.claims import Claims
@@ -135,6 +136,8 @@ class Roster:
             return "it is benched, because trials that fail on it work elsewhere"
         if fault := experiment.eligibility.lasting_fault():
             return fault.reason
+        if unusable := why_unusable(experiment.revision.settings.checkpoint.to):
+            return unusable
         never = why_never(self._context.layout, experiment.revision.settings.resources)
         return f"a trial {never}" if never else experiment.revision.why_unfit()
 
