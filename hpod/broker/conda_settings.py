@@ -61,7 +61,8 @@ def _files(environ: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _load(file: Path) -> dict[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         settings = YAML(typ="safe").load(file)

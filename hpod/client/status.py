@@ -255,6 +255,9 @@ def _worker_cause(
     if not fleet:
         option = "" if record.pool == "default" else f" --pool {record.pool}"
         return f"no worker serves the pool {record.pool}: start one with `hpod worker{option}`"
+    notes = [f"on {each.host}, {why}" for each in fleet.values() if (why := each.preemption.get(record.id))]
+    if notes and standing.counts.get(TrialState.QUEUED.value):
+        return "; ".join(list(dict.fromkeys(notes))[:3])
     if standing.counts.get(TrialState.RUNNING.value):
         return ""
     willing = [each for each in fleet.values() if record.id not in each.refusals]

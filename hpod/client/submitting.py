@@ -17,7 +17,7 @@ from hpod.spec.settings import Settings
 from hpod.store.store import Store
 
 # An update of only these leaves the file that started the experiment good for continuing it.
-_BUDGETS = ("trials", "time_budget", "step_budget", "target", "priority", "max_concurrent")
+_BUDGETS = ("trials", "time_budget", "step_budget", "target", "priority", "preempt", "max_concurrent")
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,9 @@ class MainRank(Session):
         #: The scheduler would have it stop. Only code that returns its score gets to decide that itself.
         self.should_stop = False
         self._answer: protocol.Answer | None = None
+        self._can_resume = False  # as the supervisor was last told
+        self._is_asked_aside = False
+        self._is_offering = False
 
     def warn(self, text: str) -> None:
         if text not in self.warnings and os.getpid() == self._pid:
@@ -98,7 +101,8 @@ class MainRank(Session):
 
     def note_state(self) -> None:
         with self._lock:
-            self._channel.send(protocol.Stateful())
+            self._can_resume = self._steps_at_stake() is not None
+            self._channel.send(protocol.Stateful(self._can_resume))
 
     def _note_answer(self, name: str, asked: Range, value: Any) -> None:
         if os.getpid() != self._pid:
@@ -189,6 +193,10 @@ class MainRank(Session):
                 cleared = message.step
             elif isinstance(message, protocol.Answer):
                 self._answer = message
+            elif isinstance(message, protocol.AskAside):
+                self._is_asked_aside = True
+            elif isinstance(message, protocol.Stay):
+                self._is_offering = False
             elif self._returns_score and message == protocol.Leave(HaltReason.STOP):
                 self.should_stop = True
             elif isinstance(message, protocol.Leave) and (
@@ -244,6 +252,8 @@ class MainRank(Session):
             self._check_overtime()
         elif holds:
             self._check_endless()
+            if advanced:
+                self._offer_place()
             self._settle(self._interruption(), scored, force)
         else:
             # In the middle of a step the state is not one to resume from, so a pause waits for its end.
@@ -359,7 +369,29 @@ class MainRank(Session):
             self.saver.note_step(self.progress, False, None)
             self.listen()
             self._check_endless()
+            self._offer_place()
             self._settle(None if self.over else self._interruption(), scored=False, force=False)
+
+    def _steps_at_stake(self) -> int | None:
+        """A trial resumes in its first fold, and after its last step it has only to finish."""
+        return None if self.progress.fold or self.over else self.saver.steps_since_save()
+
+    def _offer_place(self) -> None:
+        """At the end of a step, if the supervisor has asked. It answers with a halt if it needs the place."""
+        at_stake = self._steps_at_stake()
+        if (at_stake is not None) != self._can_resume:
+            self.note_state()
+        # Code that saves after its report is always one step behind.
+        is_saved = at_stake is not None and at_stake <= 1
+        if not (self._is_asked_aside and is_saved) or self._interruption() or self.should_stop:
+            return
+        self._channel.send(protocol.Offer())
+        self._is_asked_aside = False
+        self._is_offering = True
+        while self._is_offering and not self._interruption():
+            if self.while_waiting:
+                self.while_waiting()
+            self.listen(0 if self.while_waiting else _SIGNAL_CHECK_S)
 
     def _check_endless(self) -> None:
         if self.job.max_steps is None and self.progress.reports >= _PATIENT_STEPS <= self.progress.step:

@@ -84,6 +84,14 @@ class Leave(Message, tag="halt"):
     reason: HaltReason
 
 
+class AskAside(Message, tag="ask aside"):
+    """The trial is to send an `Offer` at its next step that it can resume from."""
+
+
+class Stay(Message, tag="stay"):
+    """Its `Offer` is declined."""
+
+
 class Ruling(Message, tag="ruling"):
     """Whether the training code leaves at this step. Rank 0 says it, and the supervisor tells the others."""
 
@@ -126,6 +134,12 @@ class StateSaved(Message, tag="save"):
 class Stateful(Message, tag="stateful"):
     """The trial has something to save, and so is worth waiting for when its worker stops."""
 
+    can_resume: bool = False  # it would carry on from that. Only then may it be sent `AskAside`
+
+
+class Offer(Message, tag="offer"):
+    """It could step aside now, and waits for `Stay` or `Leave`."""
+
 
 class Warn(Message, tag="warn"):
     text: str
@@ -159,10 +173,10 @@ class LineRead(Message, tag="line"):
     metrics: dict[str, Any]
 
 
-ToTrial = Run | Go | Leave | Ruling | Answer
+ToTrial = Run | Go | Leave | AskAside | Stay | Ruling | Answer
 Rehearsed = CommandBuilt | ArgumentsParsed | LineRead
 #: What is news of the trial, and not of its processes.
-News = Report | Suggested | Question | StateSaved | Stateful | Warn | StartedOver | Rehearsed
+News = Report | Suggested | Question | StateSaved | Stateful | Offer | Warn | StartedOver | Rehearsed
 FromTrial = News | Ruling | PastMaxSteps | Finished
 TRIAL: Side[FromTrial, ToTrial] = Side(ToTrial)
 FACING_TRIAL: Side[ToTrial, FromTrial] = Side(FromTrial)

@@ -56,6 +56,7 @@ class Keys(TypedDict, total=False):
     confirm: bool | Mapping[str, int] | None
     max_concurrent: int | None
     priority: int | None
+    preempt: bool | None
     pool: str | None
     retries: int | None
     resources: Mapping[str, Any] | None

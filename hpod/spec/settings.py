@@ -281,6 +281,12 @@ class Settings:
         meaning="Where experiments share workers, one with a higher priority goes first.",
         see="gpus.md#several-experiments",
     )
+    preempt: bool = setting(
+        False,
+        Form(bool, "true or false"),
+        meaning="Running trials of a lower priority save and step aside for this experiment's trials.",
+        see="gpus.md#several-experiments",
+    )
     pool: str = setting(
         "default",
         verbatim(Text, "the name of a pool of workers"),

@@ -36,6 +36,7 @@ from hpod.worker.output import Output
 from hpod.worker.relay import Relay
 from hpod.worker.saves import Save, Saves
 from hpod.worker.scratch import remove
+from hpod.worker.stepping_aside import SteppingAside
 from hpod.worker.transfers import Payload
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,7 @@ class Attempt:
         self.shared = False  # other trials have been on its devices
         self.waiting: tuple[int, float] | None = None  # for a verdict on this step, since then
         self.cleared = 0
+        self.aside = SteppingAside(self._tell_trial)
         self._context = context
         self._revision = revision
         self._folders = Folders(context.scratch.new_path("attempt"))
@@ -93,6 +95,12 @@ class Attempt:
         self._called_off: AttemptEnd | None = None  # it is to end thus if it has not started yet
         self._stateful = self._draining = False
         self._at_fault = False  # the machine is
+
+    @property
+    def can_step_aside(self) -> bool:
+        """Whether it would carry on where it left."""
+        is_kept = self.aside.can_resume and not self._saves.has_failed
+        return is_kept and not self.experiment.starts_over
 
     async def run(self, freed: Callable[[], None]) -> None:
         """`freed` is called when the worker can take its next trial; uploads may go on after that."""
@@ -159,6 +167,10 @@ class Attempt:
         if self._execution:
             self._execution.tell(protocol.Leave(protocol.HaltReason.DROP))
             self._execution.kill(end)
+
+    def _tell_trial(self, message: protocol.ToTrial) -> None:
+        if self._execution:
+            self._execution.tell(message)
 
     def _call_off(self, end: AttemptEnd) -> None:
         self._called_off = end
@@ -246,9 +258,13 @@ class Attempt:
             self._saves.add(Save(folder, news.progress, news.best), news.now)
         elif isinstance(news, protocol.Stateful):
             self._stateful = True
+            self.aside.note_state(news.can_resume)
+        elif isinstance(news, protocol.Offer):
+            self.aside.note_offer()
         elif isinstance(news, protocol.Warn):
             self._tell(news.text)
         elif isinstance(news, protocol.StartedOver):
+            self.experiment.starts_over = True
             remove(self._folders.outputs)
 
     def _pass_on(self, report: protocol.Report) -> None:
@@ -272,6 +288,8 @@ class Attempt:
             return end
         if self._halt in (Halt.CANCEL, Halt.DROP):
             return dataclasses.replace(end, outcome=Outcome.CANCELLED)
+        if self.aside.reason:
+            return dataclasses.replace(end, reason=self.aside.reason)
         # Free of charge as well, but counted, so that a trial which signals itself does come to an end.
         return dataclasses.replace(end, outcome=Outcome.LOST)
 

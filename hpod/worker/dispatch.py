@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from hpod.devices.discovery import read_use
@@ -47,6 +47,7 @@ class Dispatcher:
         self._start = start
         self._reading: tuple[float, dict[str, Use]] = (-_READING_S, {})
         self.holding_back = False  # a worker is being kept for work that is expected
+        self.reserved: list[Placement] = []  # for the work that running trials are making room for
 
     async def start_one(self, identity: str) -> bool:
         """False if nothing can start now."""
@@ -91,7 +92,7 @@ class Dispatcher:
         if not claims and not await self._claim(experiment, identity, use):
             return False
         work = claims.first()
-        revision = await self._revision(experiment, work, identity)
+        revision = await self.revision(experiment, work, identity)
         if revision is None:
             await claims.hand_back(experiment.record.pool)
             return False
@@ -126,7 +127,7 @@ class Dispatcher:
         await claims.receive()
         return bool(claims)
 
-    async def _revision(self, experiment: LocalExperiment, work: Work, identity: str) -> LocalRevision | None:
+    async def revision(self, experiment: LocalExperiment, work: Work, identity: str) -> LocalRevision | None:
         """None if this supervisor is unfit. Work may name a revision before the experiment's record does."""
         is_newer = work.revision > experiment.revision.number
         try:
@@ -140,12 +141,18 @@ class Dispatcher:
             self._roster.build(experiment, revision)
         return revision if revision.is_ready and not experiment.eligibility.unfit else None
 
+    def place(self, held: Sequence[Placement], request: Request, use: dict[str, Use]) -> Placement | Refusal:
+        return place(self._context.layout, held, request, use)
+
+    def _held(self) -> list[Placement]:
+        return [*(each.placement for each in self._running), *self.reserved]
+
     def _place(self, request: Request, use: dict[str, Use]) -> Placement | Refusal:
-        return place(self._context.layout, [each.placement for each in self._running], request, use)
+        return self.place(self._held(), request, use)
 
     def _room(self, first: Placement, use: dict[str, Use]) -> int:
         """One experiment's share of the trials that could start now."""
-        held = [*(each.placement for each in self._running), first]
+        held = [*self._held(), first]
         room = 1
         while room < _MOST_CLAIMED and isinstance(
             more := place(self._context.layout, held, first.request, use), Placement

@@ -15,6 +15,7 @@ class Eligibility:
     wanted: bool = True  # False once it no longer runs; it is left when its last attempt has ended
     unfit: str | None = None  # why this supervisor can take none of its trials
     refusal: str | None = None  # why not now
+    preemption: str | None = None  # whom its trials wait for, or have stepped aside for
     building: bool = False  # its environment is not ready yet
     fault: DiskFault | None = None  # the last one, which makes it unfit until it has passed
     retry_s: float = 0.0  # it doubles with each fault in a row

@@ -69,7 +69,7 @@ class Execution:
     def note_activity(self) -> None:
         self._active_at = self._loop.time()
 
-    def tell(self, message: protocol.Go | protocol.Leave | protocol.Answer) -> None:
+    def tell(self, message: protocol.ToTrial) -> None:
         self._processes.links[0].offer(message)
 
     def time_out(self, after_s: float) -> None:

@@ -21,6 +21,7 @@ class LocalExperiment:
     eligibility: Eligibility
     joined: Joined | None = None  # the join that is in force
     driver_is_silent: bool = False
+    starts_over: bool = False  # one of its trials has ignored its checkpoint
 
     @property
     def id(self) -> str:

@@ -63,5 +63,6 @@ def describe(
         running=dict(counts),
         transfers=(*context.transfers.statuses(), *context.spool.statuses()),
         building=tuple(each.id for each in roster if each.eligibility.building),
+        preemption={each.id: why for each in roster if (why := each.eligibility.preemption)},
         abilities=tuple(sorted(needs.abilities())),
     )

@@ -32,6 +32,7 @@ class Saves:
         self._upload = upload
         self._announce = announce
         self._warn = warn
+        self.has_failed = False  # the last upload
         self._held: Save | None = None
         self._waiting: list[Save] = []
         self._sender: asyncio.Task[None] | None = None
@@ -76,8 +77,10 @@ class Saves:
         try:
             blob = await self._upload(save.folder, f"step{save.progress.step:010d}")
         except (HpodError, OSError) as error:
+            self.has_failed = True
             self._warn(f"A checkpoint could not be stored, and the previous one is kept: {error}")
             return None
         finally:
             remove(save.folder)
+        self.has_failed = False
         return Saved(Checkpoint(blob, save.progress), save.best)

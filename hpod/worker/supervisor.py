@@ -32,6 +32,7 @@ from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.local_revision import LocalRevision
 from hpod.worker.notice import DEFAULT_NOTICE_S, training_time
 from hpod.worker.options import WorkerOptions
+from hpod.worker.preemption import Preemption
 from hpod.worker.roster import Roster
 from hpod.worker.scratch import Scratch, remove
 from hpod.worker.spool import Spool
@@ -71,6 +72,9 @@ class Supervisor:
         self._draining_since: float | None = None
         self._deadline = math.inf  # for the trials to save, once it drains
         self._stirred, self._verdict, self._changed, self._over = (asyncio.Event() for _ in range(4))
+        self._preemption = Preemption(
+            self._context, self._roster, self._running, self._dispatcher, self._start, self._stirred.set
+        )
 
     async def run(self) -> None:
         self._spawn(self._serve())
@@ -142,7 +146,8 @@ class Supervisor:
                 await self._dispatch()
             except HpodError as error:
                 self._contact.note(error)
-            pause_s = EXPECTED_S / 4 if self._dispatcher.holding_back else _POLL_S
+            is_watchful = self._dispatcher.holding_back or self._preemption.is_busy
+            pause_s = EXPECTED_S / 4 if is_watchful else _POLL_S
             await _pause(self._stirred, min(pause_s, self._check_idle()))
         await self._withdraw()
         self._over.set()
@@ -202,6 +207,7 @@ class Supervisor:
         if self._stale:
             self._stale = False
             await self._roster.refresh(self._identity)
+        await self._preemption.start_reserved()
         while self._draining_since is None and not (self._stale or self._declared_dead):
             self._backed_up = self._has_backlog()
             if self._backed_up:
@@ -209,6 +215,8 @@ class Supervisor:
             if not await self._dispatcher.start_one(self._identity):
                 break
         await self._dispatcher.hand_back()
+        if self._draining_since is None and not self._declared_dead:
+            await self._preemption.make_room(self._identity)
         await self._roster.leave_unwanted(self._identity)
         self._changed.set()
 
@@ -315,6 +323,7 @@ class Supervisor:
         for experiment in self._roster:
             experiment.claims.forget()
             experiment.joined = None
+        self._preemption.forget()
         await self._register()
 
     async def _fetch_verdicts(self) -> None:
@@ -341,6 +350,7 @@ class Supervisor:
 
     async def _withdraw(self) -> None:
         await self._dispatcher.hand_back(everything=True)
+        await self._preemption.hand_back()
         while self._unfinished:
             self._stirred.clear()
             await self._stirred.wait()

@@ -144,6 +144,11 @@ class SaveHistory:
         whole = [index for index in choices if is_settled or saves_first or index < self._last]
         return choices[max(whole)] if whole else None
 
+    def steps_since_save(self) -> int | None:
+        """None if the code has saved nothing yet, or only records such as logs."""
+        newest = next((each for each in reversed(self.kept) if each.families), None)
+        return None if newest is None or self._owner(newest) < 0 else self._last - self._owner(newest)
+
     def wants_copy(self) -> bool:
         """Whether the newest state is, or may turn out to be, the nearest to the best step."""
         if self._best is None:

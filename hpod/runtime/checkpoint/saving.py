@@ -72,6 +72,16 @@ class Saver:
         interval_s = max(every_s, self._save_took_s / _PERIODIC_SHARE if every_s else 0)
         return time.monotonic() - self._saved_at >= interval_s
 
+    def steps_since_save(self) -> int | None:
+        """What leaving now would lose. None: all, since there is nothing to resume from."""
+        if self._state.has_objects:
+            return 0
+        # A program that knows nothing of hpod may save only to keep its weights, unless it has `resume`.
+        is_unaware = self._job.command and (self._job.patterns or self._job.listen)
+        if self.folder is None or (is_unaware and not self._job.resume):
+            return None
+        return self.folder.history.steps_since_save()
+
     def note_step(self, progress: Progress | None, scored: bool, printed_at: float | None) -> None:
         """`progress` is None for a step that does not count."""
         if progress and self._state.has_objects:
