@@ -25,11 +25,11 @@ class Trainable:
     Example:
         class Descent(hpod.Trainable):
             def setup(self, config):
-                self.x = 1.0
+                self._x = 1.0
 
             def step(self):
-                self.x -= self.config["lr"] * 2 * self.x
-                return {"loss": self.x**2}
+                self._x -= self.config["lr"] * 2 * self._x
+                return {"loss": self._x**2}
 
         hpod.run(Descent, space={"lr": "uniform(0, 1)"}, minimize="loss", max_steps=10)
     """
