@@ -1,0 +1,60 @@
+site_name: hpod
+site_dir: build/site
+strict: true
+use_directory_urls: false  # so that the built site also opens from a folder
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from the network
+
+extra_css:
+  - site.css
+
+markdown_extensions:
+  - codehilite: {noclasses: true, guess_lang: false}
+  - toc: {permalink: true}
+
+hooks:
+  - scripts/manual/site.py
+
+validation:
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Tutorial:
+      - What hpod is: index.md
+  - How-to:
+      - your-code.md
+      - init.md
+      - programs.md
+      - listen.md
+      - optuna.md
+      - scikit-learn.md
+      - coming-from.md
+      - warm-start.md
+      - Explaining a search: explaining.md
+      - Rerunning and extending: next-steps.md
+      - machines.md
+      - workers.md
+      - extending.md
+  - Reference:
+      - reference/commands.md
+      - reference/keys.md
+      - reference/python.md
+      - commands.md
+      - experiment-file.md
+      - trials.md
+      - search.md
+      - results.md
+      - dashboard.md
+      - gpus.md
+      - callbacks.md
+      - torch.md
+      - limits.md
+      - stability.md
+  - Design:
+      - design.md
+      - benchmarks.md
+      - contributing.md
