@@ -282,7 +282,7 @@ def test_reading_stored_settings_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=root).strip() == "set()"
 
 
-def test_the_reference_has_every_key_and_examples_that_load(load):
+def test_the_manuals_examples_load(load):
     page = (Path(__file__).parents[2] / "docs" / "experiment-file.md").read_text(encoding="utf-8")
     examples = [block.partition("```")[0] for block in page.split("```yaml\n")[1:]]
     assert [load(example, head="").space.names != () for example in examples] == [True, True]
