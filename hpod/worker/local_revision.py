@@ -84,7 +84,8 @@ class LocalRevision:
 
     def _package_parts(self, unpacked: Path) -> Iterator[str]:
         """What an editable install has built into its packages, such as extensions or `_version.py`."""
-        for name in self.code.left_out if self.code.import_paths else ():
+        may_be_installed = self.code.import_paths or self.settings.python
+        for name in self.code.left_out if may_be_installed else ():
             is_module = name.endswith((".py", ".so", ".dylib"))
             if is_module and (unpacked / name).with_name("__init__.py").exists():
                 yield name

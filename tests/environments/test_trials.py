@@ -180,7 +180,9 @@ def test_a_projects_dependencies_are_built_once_and_its_own_code_comes_from_the_
 def test_an_editable_install_in_the_environment_leads_to_the_snapshot(box):
     place = virtual_environment(box, box.project / ".venv")
     next(place.glob("lib/*/site-packages")).joinpath("mine.pth").write_text(f"{box.project}/src\n")
-    box.write("src/mine.py", "")
+    box.write("src/mine/__init__.py", "from mine import _built")
+    box.write("src/mine/_built.py", "")
+    box.write(".hpodignore", "_built.py")
     code = f"import mine\ndef train(config): return int({str(box.project)!r} in mine.__file__)"
     box.write("train.py", code)
     assert box.json("try", experiment(box, run="train.py:train", python=".venv"))["scores"] == {"loss": 0}
