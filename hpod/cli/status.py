@@ -132,6 +132,7 @@ def _details(status: Status) -> list[str]:
         "extends": status.extends
         and f"{status.extends.name}, from its trials {', '.join(map(str, status.extends.trials))}",
         "git": status.git,
+        "demand": status.demand and f"{count(status.demand, 'trial')} could run at once",
         "waiting": status.waiting,
         "driver": status.driver and f"on {status.driver.host} (pid {status.driver.pid})",
         "workers": _some(workers),

@@ -12,7 +12,7 @@ from hpod.client.reading import BrokerSource
 from hpod.client.snapshot.snapshot import listed
 from hpod.model.errors import HpodError
 from hpod.model.experiment import Experiment, Extended, Standing
-from hpod.model.fleet import DriverStatus, SupervisorStatus
+from hpod.model.fleet import DriverStatus, LauncherStatus, SupervisorStatus
 from hpod.model.messages import Queue
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.units import count
@@ -85,6 +85,7 @@ class Status:
     git: Git | None = None  # None: the code is in no repository
     packages: dict[str, str] = dataclasses.field(default_factory=dict)  # versions where it was submitted
     extends: Extended | None = None
+    demand: int = 0  # how many trials could run at once now, counting those that do
 
     @property
     def ended_trials(self) -> int:
@@ -115,8 +116,10 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     fleet = {
         name: each
         for name, each in ({} if standing.state.ended else store.leases.supervisors()).items()
-        if each.only == record.name or (each.only is None and each.pool == record.pool)
+        if _serves(each, record)
     }
+    launchers = [] if fleet or standing.state.ended else store.leases.launchers()
+    coming = "; ".join(each.note for each in launchers if _serves(each, record))
     fleet = upgrades.with_reasons(store, record, fleet)
     held_back, wanted = store.work.waiting_needs(record.id) if fleet or queues else (0, set())
     too_old = upgrades.passed_over(
@@ -141,7 +144,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         state=standing.state,
         reason=standing.reason,
         detail=standing.detail,
-        waiting=_waiting(record, standing, driver, fleet, too_old, transfers),
+        waiting=_waiting(record, standing, driver, fleet, too_old, transfers, coming),
         trials={each.value: standing.counts.get(each.value, 0) for each in TrialState},
         budget=None if points is None else max(points * settings.repeats, sum(standing.counts.values())),
         steps=standing.steps,
@@ -172,7 +175,12 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         git=Git.of(code),
         packages=code.packages,
         extends=record.extends,
+        demand=driver.demand if driver and driver.live and standing.state is ExperimentState.RUNNING else 0,
     )
+
+
+def _serves(process: SupervisorStatus | LauncherStatus, record: Experiment) -> bool:
+    return process.only == record.name or (process.only is None and process.pool == record.pool)
 
 
 def _depths(store: Store, record: Experiment, held_back: int) -> dict[str, Depth]:
@@ -216,7 +224,9 @@ def _waiting(
     fleet: Mapping[str, SupervisorStatus],
     too_old: Mapping[str, str],
     transfers: Sequence[Transfer],
+    coming: str,
 ) -> str | None:
+    """`coming`: what launchers say of the workers that they have asked for."""
     if standing.state.ended:
         return None
     if standing.state is ExperimentState.PAUSED:
@@ -224,7 +234,8 @@ def _waiting(
         return "; ".join(filter(None, [paused, still_running(standing.counts)]))
     causes = [_driver_cause(driver)]
     if not standing.ending:
-        causes.append(_worker_cause(record, standing, fleet, too_old) or _download_cause(standing, transfers))
+        of_workers = coming or _worker_cause(record, standing, fleet, too_old)
+        causes.append(of_workers or _download_cause(standing, transfers))
     return "; ".join(filter(None, causes)) or standing.waiting or None
 
 

@@ -35,6 +35,7 @@ def main() -> int:
             job["token"],
             driver.lease_s,
             lambda: _look_in_on(driver),
+            lambda: driver.demand,
             lambda: os._exit(0),
         )
         driver.run()

@@ -1,4 +1,4 @@
-"""What supervisors and drivers say of themselves when they renew their leases."""
+"""What supervisors, drivers and launchers say of themselves when they renew their leases."""
 
 from __future__ import annotations
 
@@ -51,6 +51,7 @@ class SupervisorStatus:
     abilities: tuple[str, ...] = ()  # the needs that it meets; the first release's workers name none
     building: tuple[str, ...] = ()  # the experiments whose environments it is preparing
     preemption: dict[str, str] = field(default_factory=dict)  # who makes room for whom, by experiment id
+    slurm_job: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,13 @@ class DriverStatus:
     pid: int
     note: str = ""
     live: bool = True
+    demand: int = 0  # how many trials could run at once. It stands here because a worker may read it
+
+
+@dataclass(frozen=True)
+class LauncherStatus:
+    """A process that starts workers as they are needed."""
+
+    pool: str
+    only: str | None  # the one experiment that it serves, by name
+    note: str  # why no worker is there yet

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import datetime
 from collections.abc import Collection
 
 from pymongo import errors
 
 from hpod.model import codec
-from hpod.model.fleet import DriverStatus, SupervisorStatus
+from hpod.model.fleet import DriverStatus, LauncherStatus, SupervisorStatus
 from hpod.store.connection import Connection, Db, Document
 from hpod.store.keys import key
 
@@ -72,6 +73,20 @@ class Leases:
                 found[each["_id"]] = codec.decode(SupervisorStatus, each.get("status", b""))
         return found
 
+    def renew_launcher(self, name: str, status: LauncherStatus, seconds: float) -> None:
+        """Among the supervisors, where a worker's invite may write. Their readers skip what has no status."""
+        update = extension(seconds, launcher=codec.pack(status))
+        self._connection.write(lambda db: db.supervisors.update_one({"_id": name}, update, upsert=True))
+
+    def launchers(self) -> list[LauncherStatus]:
+        """Those whose lease holds."""
+        query = {"launcher": {"$exists": True}, **CURRENT}
+        found = []
+        for each in self._connection.read(lambda db: list(db.supervisors.find(query))):
+            with contextlib.suppress(codec.MalformedError):
+                found.append(codec.decode(LauncherStatus, each["launcher"]))
+        return found
+
     def acquire_driver(self, experiment: str, token: str, status: DriverStatus, seconds: float) -> bool:
         """The lease only saves wasted work: the journal is what fences two drivers."""
         lease = key(experiment, "driver")
@@ -105,7 +120,7 @@ class Leases:
         ]
         for found in self._connection.read(lambda db: list(db.drivers.aggregate(steps))):
             status = codec.decode(DriverStatus, found["status"])
-            return DriverStatus(status.host, status.pid, status.note, status.live and found["current"])
+            return dataclasses.replace(status, live=status.live and found["current"])
         return None
 
     def touch_client(self, seconds: float) -> None:

@@ -65,4 +65,5 @@ def describe(
         building=tuple(each.id for each in roster if each.eligibility.building),
         preemption={each.id: why for each in roster if (why := each.eligibility.preemption)},
         abilities=tuple(sorted(needs.abilities())),
+        slurm_job=os.environ.get("SLURM_JOB_ID"),
     )

@@ -30,6 +30,7 @@ MailProg=/bin/true
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SelectType=select/cons_tres
+DefMemPerCPU=1000
 GresTypes=gpu
 NodeName={node} NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:2
 PartitionName=all Nodes={node} Default=YES State=UP GraceTime=100
@@ -51,10 +52,7 @@ def slurm(machine):
     machine.env["SLURM_CONF"] = str(folder / "slurm.conf")
     # getaddrinfo offers Slurm no IPv4 while 127.0.0.1 is the only address.
     machine.run("ip", "address", "add", "10.0.0.1/32", "dev", "lo")
-    machine.run("mount", "-t", "tmpfs", "none", "/run")
-    files = ["--socket=/run/munge.socket", "--pid-file=/run/munged.pid", "--seed-file=/run/munged.seed"]
-    daemons = [machine.spawn("munged", "--foreground", "--force", f"--key-file={folder}/key", *files)]
-    wait_for(lambda: machine.run("test", "-S", "/run/munge.socket", code=None).returncode == 0, "munge")
+    daemons = [_munge(machine, folder / "key")]
     daemons += [machine.spawn("slurmctld", "-D"), machine.spawn("slurmd", "-D")]
     wait_for(lambda: "idle" in machine.run("sinfo", "-h", "-o", "%T", code=None).stdout.split(), "the node")
     try:
@@ -65,6 +63,28 @@ def slurm(machine):
         wait_for(lambda: not jobs(machine), "the jobs to end")
         for each in reversed(daemons):
             each.stop()
+
+
+def _munge(machine, key):
+    machine.run("mount", "-t", "tmpfs", "none", "/run")
+    files = ["--socket=/run/munge.socket", "--pid-file=/run/munged.pid", "--seed-file=/run/munged.seed"]
+    daemon = machine.spawn("munged", "--foreground", "--force", f"--key-file={key}", *files)
+    wait_for(lambda: machine.run("test", "-S", "/run/munge.socket", code=None).returncode == 0, "munge")
+    return daemon
+
+
+def add_login_node(node, login):
+    """It can submit to `node`'s Slurm, over a cable. The two share none of their folders."""
+    folder = node.folder.with_name("slurm-login")
+    folder.mkdir()
+    shutil.copy(node.folder / "slurm/key", folder)
+    config = (node.folder / "slurm/slurm.conf").read_text()
+    (folder / "slurm.conf").write_text(config.replace("127.0.0.1", "10.0.1.1"))
+    login.env["SLURM_CONF"] = str(folder / "slurm.conf")
+    node.connect(login, "10.0.1")
+    with (node.folder / "hosts").open("a") as hosts:
+        hosts.write(f"10.0.1.2 {login.name}\n")
+    _munge(login, folder / "key")
 
 
 def jobs(machine):

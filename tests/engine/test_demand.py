@@ -5,6 +5,8 @@ import pytest
 from hpod.engine.inputs import Inputs
 from hpod.model.states import TrialState
 from tests.engine.world import World
+from tests.harness import wait_for
+from tests.job import Job
 
 
 @pytest.mark.parametrize(
@@ -56,3 +58,12 @@ def test_a_population_counts_only_while_its_scheduler_lets_it_go_on():
     assert world.engine.demand == 4
     world.run(until=lambda: any(each.schedule for each in world.trials))
     assert paused() and world.engine.demand == 8
+
+
+@pytest.mark.slow
+def test_status_shows_the_demand_of_an_experiment_without_workers(box):
+    job = Job(box, "def train(config, trial):\n    return 1", trials=12).submit()
+    wait_for(lambda: job.status()["demand"] == 12, "the demand")
+    assert "12 trials could run at once" in box.hpod("status", job.name).stdout
+    box.hpod("cancel", job.name)
+    assert job.status()["demand"] == 0
