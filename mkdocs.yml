@@ -38,6 +38,7 @@ nav:
       - Rerunning and extending: next-steps.md
       - machines.md
       - workers.md
+      - environments.md
       - extending.md
   - Reference:
       - reference/commands.md

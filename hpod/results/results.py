@@ -117,7 +117,10 @@ class Results:
         return figure
 
     def to_optuna(self) -> Any:
-        """An in-memory `optuna.Study` with the same trial numbers, for Optuna's plots and importances."""
+        """An in-memory `optuna.Study` with the same trial numbers, for Optuna's plots and importances.
+
+        Trials that were stopped appear as pruned, and those that can never be best as failed.
+        """
         from hpod.results.study import make_study
 
         return make_study(self._overview, [record_of(each) for each in self.trials], self._source)
