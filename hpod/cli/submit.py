@@ -10,6 +10,7 @@ import click
 
 from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, find_experiment, json_option, set_option
+from hpod.cli.ssh import for_run, ssh_option
 from hpod.cli.worker import worker_options
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def _exit_with(status: Status, as_json: bool) -> None:
 @_fresh_option
 @set_option
 @worker_options
+@ssh_option
 @click.option("--pool", help="The pool of the experiment and its workers.")
 @click.option("--debug", is_flag=True, help="Run trials one by one in this process, so that pdb works.")
 @click.option("--no-export", is_flag=True, help="Keep no copy of the results in hpod-results.")
@@ -60,6 +62,7 @@ def run(
     name: str | None,
     fresh: bool,
     sets: tuple[str, ...],
+    ssh: str | None,
     pool: str | None,
     debug: bool,
     no_export: bool,
@@ -76,7 +79,10 @@ def run(
     keys = {key: value for key, value in {"name": name, "pool": pool}.items() if value is not None}
     order = running.Order(given=file, sets=sets, keys=keys, fresh=fresh, broker=broker)
     stream = _stream(as_json)
-    experiment, status = running.run(order, workers, stream, debug, not no_export, on_export=add_report)
+    if debug and ssh is not None:
+        raise click.UsageError("--debug runs trials in this process, so it does not go with --ssh.")
+    remote = None if ssh is None else for_run(ssh, broker)
+    experiment, status = running.run(order, workers, stream, debug, not no_export, add_report, remote)
     _exit_with(experiment.status() if as_json else status, as_json)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import click
 
 from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, json_option
+from hpod.cli.ssh import serve_over_ssh, ssh_option
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,8 +29,15 @@ def worker_options(command: F) -> F:
     return command
 
 
+def describe_groups(groups: Sequence[Sequence[str]]) -> Iterator[str]:
+    for index, group in enumerate(groups):
+        noun = "devices" if len(group) > 1 else "device"
+        yield f"worker {index}: {noun} {','.join(group)}" if group else f"worker {index}: CPU"
+
+
 @click.command()
 @worker_options
+@ssh_option
 @click.option("--pool", default="default", metavar="NAME", help="Serve this pool's experiments.")
 @click.option(
     "--experiment",
@@ -46,7 +54,7 @@ def worker_options(command: F) -> F:
 @click.option("--dry-run", is_flag=True, help="Show the workers and their devices, and exit.")
 @broker_option
 @json_option
-def worker(dry_run: bool, as_json: bool, **given: Any) -> int:
+def worker(ssh: str | None, dry_run: bool, as_json: bool, **given: Any) -> int:
     """Run trials on this machine.
 
     SIGTERM or Ctrl-C saves the running trials and hands them back.
@@ -54,6 +62,8 @@ def worker(dry_run: bool, as_json: bool, **given: Any) -> int:
     from hpod.worker.options import WorkerOptions
 
     options = WorkerOptions(**given)
+    if ssh is not None:
+        return serve_over_ssh(ssh, options, dry_run, as_json)
     layout = options.layout()
     for warning in layout.warnings:
         click.echo(f"warning: {warning}", err=True)
@@ -61,9 +71,8 @@ def worker(dry_run: bool, as_json: bool, **given: Any) -> int:
     if as_json:
         echo_json({"groups": groups})
     else:
-        for index, group in enumerate(groups):
-            noun = "devices" if len(group) > 1 else "device"
-            click.echo(f"worker {index}: {noun} {','.join(group)}" if group else f"worker {index}: CPU")
+        for line in describe_groups(groups):
+            click.echo(line)
     if dry_run:
         return 0
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import signal
-import socket
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,9 +20,9 @@ if TYPE_CHECKING:
     from hpod.client.client import Client
     from hpod.client.experiment import Experiment
     from hpod.client.project import Given, Project
-    from hpod.client.status import Status, Worker
+    from hpod.client.status import Status
     from hpod.local.progress import Progress
-    from hpod.local.workers import LocalWorkers
+    from hpod.local.workers import Workers
     from hpod.worker.options import WorkerOptions
 
 #: It is given the mirror's folder, once that is complete.
@@ -61,20 +59,24 @@ def run(
     debug: bool,
     mirror: bool,
     on_export: OnExport | None = None,
+    remote: Workers | None = None,
 ) -> tuple[Experiment, Status]:
-    """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices."""
+    """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices.
+
+    With `remote`, the trials run there and not on this machine.
+    """
     connecting.launch(order.broker)
-    with local_workers(wanted=not debug) as started:
+    with local_workers(wanted=not debug, remote=remote) as started:
         from hpod.client.project import prepare
         from hpod.local.progress import Progress
         from hpod.worker.options import WorkerOptions
 
         project = prepare(order.given, order.sets, order.keys)
         progress = Progress(stream, live=not debug)
-        if project.settings.has_environment:
+        if project.settings.has_environment and not remote:
             _prepare_environment(project, progress, debug)
         options = WorkerOptions(**workers, pool=project.settings.pool, broker=order.broker)
-        for warning in options.layout().warnings:
+        for warning in () if remote else options.layout().warnings:
             warnings.warn(warning, HpodWarning, stacklevel=3)
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
         base = project.base if mirror else None
@@ -95,12 +97,12 @@ def _prepare_environment(project: Project, progress: Progress, debug: bool) -> N
 
 
 @contextlib.contextmanager
-def local_workers(wanted: bool = True) -> Iterator[LocalWorkers | None]:
+def local_workers(wanted: bool = True, remote: Workers | None = None) -> Iterator[Workers | None]:
     """They wait for `serve`. Meanwhile SIGTERM is a Ctrl-C."""
     from hpod.local.workers import LocalWorkers
 
     with _terminated_as_interrupted():
-        started = LocalWorkers() if wanted else None
+        started = remote or (LocalWorkers() if wanted else None)
         try:
             yield started
         finally:
@@ -111,7 +113,7 @@ def local_workers(wanted: bool = True) -> Iterator[LocalWorkers | None]:
 def serve(
     experiment: Experiment,
     new: bool,
-    workers: LocalWorkers | None,
+    workers: Workers | None,
     options: WorkerOptions,
     progress: Progress,
     base: Path | None,
@@ -135,7 +137,7 @@ def serve(
             else:
                 status = _debug(experiment, new, options, progress)
         except KeyboardInterrupt:
-            _interrupt(experiment, workers.dismiss if workers else None, progress)
+            _interrupt(experiment, workers, progress)
             if copy:
                 copy.finish()
             raise
@@ -149,29 +151,23 @@ def serve(
         return status
 
 
-def _interrupt(experiment: Experiment, dismiss: Callable[[], None] | None, progress: Progress) -> None:
-    if dismiss:
+def _interrupt(experiment: Experiment, workers: Workers | None, progress: Progress) -> None:
+    from hpod.local.workers import ran_here
+
+    if workers:
         progress.say("Saving and handing back the running trials. A second Ctrl-C aborts them.")
         with contextlib.suppress(KeyboardInterrupt):
-            dismiss()
+            workers.dismiss()
+    is_ours = workers.ran if workers else ran_here
     with contextlib.suppress(BrokerAwayError):
         status = experiment.status(queues=False)
         if status.state is not ExperimentState.RUNNING:
             return
-        if not all(map(_was_ours, status.workers)):
+        if not all(is_ours(each.host, each.pid) for each in status.workers):
             progress.say(f"Other workers carry on with {experiment.name}. `hpod pause` stops them too.")
         else:
             experiment.pause()
             progress.say(f"{experiment.name} is paused. The same command continues it.")
-
-
-def _was_ours(worker: Worker) -> bool:
-    """A supervisor that was aborted holds its lease for a while yet."""
-    import psutil
-
-    return worker.host == socket.gethostname() and (
-        worker.pid == os.getpid() or not psutil.pid_exists(worker.pid)
-    )
 
 
 def _debug(experiment: Experiment, new: bool, options: WorkerOptions, progress: Progress) -> Status:

@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import os
+import socket
+from typing import TYPE_CHECKING, Protocol
 
 from hpod.model.errors import HpodError
 from hpod.worker.attached import AttachedWorker
 
 if TYPE_CHECKING:
     from hpod.worker.options import WorkerOptions
+
+
+class Workers(Protocol):
+    """Those that a command starts, here or elsewhere, and that end with it."""
+
+    def serve(self, options: WorkerOptions) -> None: ...
+
+    def keep_going(self) -> None:
+        """Called while the experiment runs. Raises if they have given up."""
+
+    def ran(self, host: str, pid: int) -> bool:
+        """Whether that supervisor was one of them. One that was aborted holds its lease for a while yet."""
+
+    def release(self) -> None: ...
+
+    def dismiss(self) -> None:
+        """It may be called twice, and without `serve`."""
 
 
 class LocalWorkers:
@@ -30,6 +49,9 @@ class LocalWorkers:
         self._worker = AttachedWorker()
         self._worker.serve(self._options)
 
+    def ran(self, host: str, pid: int) -> bool:
+        return ran_here(host, pid)
+
     def release(self) -> None:
         """Tell it to go, without waiting."""
         self._worker.drain()
@@ -43,3 +65,9 @@ class LocalWorkers:
             self._worker.abort()
             self._worker.wait()
             raise
+
+
+def ran_here(host: str, pid: int) -> bool:
+    import psutil
+
+    return host == socket.gethostname() and (pid == os.getpid() or not psutil.pid_exists(pid))

@@ -13,11 +13,11 @@ from hpod.worker.options import WorkerOptions
 
 
 class AttachedWorker:
-    def __init__(self) -> None:
+    def __init__(self, isolated: bool = False) -> None:
+        """If `isolated`, it imports nothing from the working directory or PYTHONPATH."""
+        command = [sys.executable, *["-I"] * isolated, "-m", "hpod.worker"]
         # In its own session, so that Ctrl-C reaches only the command, which decides what follows.
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "hpod.worker"], bufsize=0, stdin=subprocess.PIPE, start_new_session=True
-        )
+        self._process = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
         self.pid = self._process.pid
 
     def serve(self, options: WorkerOptions) -> None:
