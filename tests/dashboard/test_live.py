@@ -89,8 +89,15 @@ def test_the_page_stays_true_through_new_bests_a_pause_a_stall_and_a_namesake(bo
     expect(page.locator("#trials td:nth-child(5)")).to_have_text(["3", "3"])
     expect(page.locator(".tile", has_text="Time left")).to_contain_text("~")
     best = tab.numbers()[0]
-    tab.drag(page.get_by_label("Filter by loss"), (0.5, 0.5), (0.5, 0.995))
-    assert tab.numbers() == [best]
+    axis = page.get_by_label("Filter by loss")
+
+    def brush_the_best_end():
+        """What is above the axis may still be arriving, and move it away from under the mouse."""
+        axis.press("Escape")
+        tab.drag(axis, (0.5, 0.5), (0.5, 0.995))
+        return tab.numbers() == [best]
+
+    wait_for(brush_the_best_end, "the brush", timeout=20)
     run.allow(6)
     expect(page.locator(f"#trials tr[data-key='{best}'] td:nth-child(5)")).to_have_text("6")
 
