@@ -37,6 +37,7 @@ nav:
       - Explaining a search: explaining.md
       - Rerunning and extending: next-steps.md
       - machines.md
+      - slurm.md
       - workers.md
       - environments.md
       - extending.md

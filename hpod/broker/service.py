@@ -286,7 +286,10 @@ class Service:
 def _is_needed(store: Store) -> bool:
     try:
         return bool(
-            store.leases.has_client() or store.leases.supervisors() or store.experiments.needing_driver()
+            store.leases.has_client()
+            or store.leases.supervisors()
+            or store.leases.launchers()
+            or store.experiments.needing_driver()
         )
     except HpodError:
         return True

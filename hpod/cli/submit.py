@@ -10,6 +10,7 @@ import click
 
 from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, find_experiment, json_option, set_option
+from hpod.cli.slurm import check_company, slurm_options, slurm_workers
 from hpod.cli.ssh import for_run, ssh_option
 from hpod.cli.worker import worker_options
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
     from hpod.client.experiment import Experiment
     from hpod.client.status import Status
+    from hpod.local.workers import Workers
 
 _START_S = 5.0
 
@@ -52,6 +54,7 @@ def _exit_with(status: Status, as_json: bool) -> None:
 @set_option
 @worker_options
 @ssh_option
+@slurm_options
 @click.option("--pool", help="The pool of the experiment and its workers.")
 @click.option("--debug", is_flag=True, help="Run trials one by one in this process, so that pdb works.")
 @click.option("--no-export", is_flag=True, help="Keep no copy of the results in hpod-results.")
@@ -63,6 +66,8 @@ def run(
     fresh: bool,
     sets: tuple[str, ...],
     ssh: str | None,
+    slurm: str | None,
+    max_jobs: int | None,
     pool: str | None,
     debug: bool,
     no_export: bool,
@@ -81,7 +86,10 @@ def run(
     stream = _stream(as_json)
     if debug and ssh is not None:
         raise click.UsageError("--debug runs trials in this process, so it does not go with --ssh.")
-    remote = None if ssh is None else for_run(ssh, broker)
+    check_company(slurm, max_jobs, ssh=ssh, debug=debug)
+    remote: Workers | None = None if ssh is None else for_run(ssh, broker)
+    if slurm is not None:
+        remote = slurm_workers(slurm, max_jobs, broker)
     experiment, status = running.run(order, workers, stream, debug, not no_export, add_report, remote)
     _exit_with(experiment.status() if as_json else status, as_json)
 

@@ -9,6 +9,7 @@ import click
 
 from hpod.cli import completion
 from hpod.cli.options import DURATION, broker_option, echo_json, json_option
+from hpod.cli.slurm import check_company, serve_in_slurm, slurm_options
 from hpod.cli.ssh import serve_over_ssh, ssh_option
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,6 +39,7 @@ def describe_groups(groups: Sequence[Sequence[str]]) -> Iterator[str]:
 @click.command()
 @worker_options
 @ssh_option
+@slurm_options
 @click.option("--pool", default="default", metavar="NAME", help="Serve this pool's experiments.")
 @click.option(
     "--experiment",
@@ -54,7 +56,9 @@ def describe_groups(groups: Sequence[Sequence[str]]) -> Iterator[str]:
 @click.option("--dry-run", is_flag=True, help="Show the workers and their devices, and exit.")
 @broker_option
 @json_option
-def worker(ssh: str | None, dry_run: bool, as_json: bool, **given: Any) -> int:
+def worker(
+    ssh: str | None, slurm: str | None, max_jobs: int | None, dry_run: bool, as_json: bool, **given: Any
+) -> int:
     """Run trials on this machine.
 
     SIGTERM or Ctrl-C saves the running trials and hands them back.
@@ -62,6 +66,9 @@ def worker(ssh: str | None, dry_run: bool, as_json: bool, **given: Any) -> int:
     from hpod.worker.options import WorkerOptions
 
     options = WorkerOptions(**given)
+    check_company(slurm, max_jobs, ssh=ssh, json=as_json)
+    if slurm is not None:
+        return serve_in_slurm(slurm, max_jobs, options, dry_run)
     if ssh is not None:
         return serve_over_ssh(ssh, options, dry_run, as_json)
     layout = options.layout()

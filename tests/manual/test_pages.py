@@ -47,7 +47,8 @@ def test_code_parses_and_commands_have_their_options(page):
                 command = command.get_command(None, words.pop(0))
                 assert command, line
             known = {option for each in command.params for option in each.opts}
-            assert {each.partition("=")[0] for each in words if each.startswith("--")} <= known, line
+            given = (each for each in words if each.startswith("--") and " " not in each)  # a quoted value
+            assert {each.partition("=")[0] for each in given} <= known, line
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""`--slurm`: workers as Slurm jobs, which come and go with the demand."""
