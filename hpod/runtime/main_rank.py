@@ -355,6 +355,7 @@ class MainRank(Session):
         self._end_overtime()
 
     def _enter_loop(self) -> None:
+        self._review_state()
         self._end_overtime()
         if self._stop is not None and self.progress.reports and self._stop_holds():
             self._leave(self.completion(cut_short=True))
@@ -376,11 +377,16 @@ class MainRank(Session):
         """A trial resumes in its first fold, and after its last step it has only to finish."""
         return None if self.progress.fold or self.over else self.saver.steps_since_save()
 
-    def _offer_place(self) -> None:
-        """At the end of a step, if the supervisor has asked. It answers with a halt if it needs the place."""
+    def _review_state(self) -> int | None:
+        """Returns the steps at stake, and tells the supervisor if it has come to be resumable, or ceased."""
         at_stake = self._steps_at_stake()
         if (at_stake is not None) != self._can_resume:
             self.note_state()
+        return at_stake
+
+    def _offer_place(self) -> None:
+        """At the end of a step, if the supervisor has asked. It answers with a halt if it needs the place."""
+        at_stake = self._review_state()
         # Code that saves after its report is always one step behind.
         is_saved = at_stake is not None and at_stake <= 1
         if not (self._is_asked_aside and is_saved) or self._interruption() or self.should_stop:

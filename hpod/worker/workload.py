@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpod.devices.placement import Placement
 
@@ -13,14 +13,19 @@ class Workload:
     used: float = 0.0  # by `weight`, times seconds
     open_attempts: int = 0  # started, and not yet acknowledged as ended
     attempt_s: float | None = None  # a moving average
-    freed: float = -float("inf")  # when an attempt gave up a worker, unless another has started since
+    # When attempts gave up the workers that no other has taken in their place.
+    _vacated: list[float] = field(default_factory=list)
+
+    @property
+    def freed(self) -> float:
+        return self._vacated[-1] if self._vacated else -float("inf")
 
     def note_start(self) -> None:
         self.open_attempts += 1
-        self.freed = -float("inf")
+        del self._vacated[-1:]
 
     def note_freed(self, placement: Placement, began: float) -> None:
-        self.freed = time.monotonic()
+        self._vacated.append(time.monotonic())
         took_s = self.freed - began
         self.used += weight(placement) * took_s
         # One long trial is enough to stop claiming ahead.

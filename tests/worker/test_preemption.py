@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from hpod.devices.placement import place
+from hpod.worker.workload import Workload
+from tests.devices.machines import ask, layout
 from tests.harness import wait_for
 from tests.job import Job, outcomes
 from tests.worker.test_devices import gpus
@@ -30,6 +33,13 @@ def low(config, trial):
 def forgetful(config, trial):
     (trial.checkpoint_dir / "train.log").write_text("no weights")
     for step in trial.steps():
+        note(name=config["name"], number=trial.number, step=step)
+        pace()
+        trial.report(loss=1 / step)
+
+def stepless(config, trial):
+    trial.track(generator=random.Random(1))
+    for step in range(1, 2000):  # a resume would go through all of these again
         note(name=config["name"], number=trial.number, step=step)
         pace()
         trial.report(loss=1 / step)
@@ -105,11 +115,12 @@ def test_only_as_many_step_aside_as_there_is_work_for_on_all_machines(box):
 
 def test_the_lowest_that_can_save_steps_aside_and_one_that_cannot_is_left_to_finish(box):
     forgetful = submit_low(box, "forgetful", "forgetful", priority=-2)
+    stepless = submit_low(box, "stepless", "stepless", priority=-2)
     low = submit_low(box, priority=-1)
     middle = submit_low(box, "middle")
     equal = submit_low(box, "equal", priority=1)
-    low.worker(workers=4)
-    for name in ("forgetful", "low", "middle", "equal"):
+    low.worker(workers=5)
+    for name in ("forgetful", "stepless", "low", "middle", "equal"):
         await_steps(low, 1, name)
 
     urgent = submit(box, "urgent", priority=1, preempt=True, trials=3, max_concurrent=1)
@@ -118,13 +129,11 @@ def test_the_lowest_that_can_save_steps_aside_and_one_that_cannot_is_left_to_fin
     assert outcomes(middle.trials()[0]) == ["running"]
 
     box.hpod("update", urgent.name, "--set", "max_concurrent=3")
-    urgent.await_reason(
-        f"trial 0 of {forgetful.name} could not resume from a checkpoint, and is left to finish"
-    )
+    urgent.await_reason(f"trial 0 of {forgetful.name} and trial 0 of {stepless.name} could not resume")
     middle.await_reason("stepped aside")
-    assert [outcomes(each.trials()[0]) for each in (forgetful, equal)] == [["running"]] * 2
+    assert [outcomes(each.trials()[0]) for each in (forgetful, stepless, equal)] == [["running"]] * 3
     assert len(urgent.notes(name="urgent")) == 2
-    for each in (forgetful, low, middle, equal, urgent):
+    for each in (forgetful, stepless, low, middle, equal, urgent):
         box.hpod("cancel", each.name)
 
 
@@ -180,3 +189,15 @@ def test_several_step_aside_for_one_large_trial_and_none_for_one_that_would_stil
     box.hpod("cancel", forgetful.name)
     huge.await_notes(name="urgent")
     assert finish(huge, low) == [[["completed"]], [["preempted", "completed"]] * 2]
+
+
+def test_each_worker_that_an_experiment_frees_is_kept_for_its_next_trial():
+    """Otherwise a trial that stepped aside would resume between two urgent ones, only to leave again."""
+    workload = Workload()
+    placement = place(layout(2), [], ask())
+    for _ in range(2):
+        workload.note_freed(placement, began=0)
+    workload.note_start()
+    assert workload.freed > 0
+    workload.note_start()
+    assert workload.freed < 0

@@ -145,9 +145,12 @@ class SaveHistory:
         return choices[max(whole)] if whole else None
 
     def steps_since_save(self) -> int | None:
-        """None if the code has saved nothing yet, or only records such as logs."""
-        newest = next((each for each in reversed(self.kept) if each.families), None)
-        return None if newest is None or self._owner(newest) < 0 else self._last - self._owner(newest)
+        """Records such as logs do not count, nor does a save whose step is in doubt."""
+        for each in reversed(self.kept):
+            index = self._owner(each)
+            if each.families and index >= 0 and self.timeline.is_sure(self._span(each), index):
+                return self._last - index
+        return None
 
     def wants_copy(self) -> bool:
         """Whether the newest state is, or may turn out to be, the nearest to the best step."""

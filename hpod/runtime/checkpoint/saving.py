@@ -75,7 +75,7 @@ class Saver:
     def steps_since_save(self) -> int | None:
         """What leaving now would lose. None: all, since there is nothing to resume from."""
         if self._state.has_objects:
-            return 0
+            return 0 if self._state.knows_its_step else None
         # A program that knows nothing of hpod may save only to keep its weights, unless it has `resume`.
         is_unaware = self._job.command and (self._job.patterns or self._job.listen)
         if self.folder is None or (is_unaware and not self._job.resume):

@@ -88,6 +88,11 @@ class State:
     def dicts(self) -> set[str]:
         return {name for name, (value, _) in self._objects.items() if isinstance(value, dict)}
 
+    @property
+    def knows_its_step(self) -> bool:
+        """Otherwise the code would go through its whole loop again, with the weights that it left off at."""
+        return self._mark in ("step", "steps") or bool(self.dicts)
+
     def folder(self) -> Path:
         self._folders.checkpoint.mkdir(parents=True, exist_ok=True)
         self.uses_folder = True
