@@ -52,14 +52,9 @@ def test_code_parses_and_commands_have_their_options(page):
 
 
 @pytest.mark.slow
-def test_the_readmes_example(own):
-    readme = ROOT / "README.md"
-    for text in blocks(readme, "python", "yaml"):
-        own.write(text.splitlines()[0].removeprefix("# "), text)
-    for line in blocks(readme, "sh")[1].splitlines():
-        own.hpod(*shlex.split(line, comments=True)[1:], timeout=900)
-    assert own.json("best", "sine")["score"] < 0.1
-    assert (own.project / "winner/model.pt").exists()
+def test_the_readmes_function(box):
+    box.write("script.py", blocks(ROOT / "README.md", "python")[1])
+    assert 0.003 < ast.literal_eval(box.python("script.py").stdout)["lr"] < 0.03
 
 
 @pytest.mark.slow
