@@ -172,5 +172,6 @@ def _device(device: dict[str, Any]) -> str:
         used is not None and total and f"{format_size(used)} of {format_size(total)}",
         busy is not None and f"{busy:.0f}% busy",
         ", ".join(f"{each['experiment']} trial {each['trial']}" for each in device["holders"]) or "free",
+        device["packing"] or (device["trial_limit"] and f"trying {device['trial_limit']} at once"),
     ]
     return f"device {device['label']}: " + "; ".join(each for each in facts if each)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hpod.devices.groups import check_grouping, make_device_groups
@@ -11,7 +11,9 @@ from hpod.devices.machine import Device, Machine
 from hpod.model.resources import Resources
 from hpod.model.units import count, format_size
 
-SHARERS_PER_DEVICE = 2
+SHARERS_PER_DEVICE = 2  # where their number is not found by measuring
+# A process's threads are fixed when it starts, so a packed trial's are those that would suit this many.
+_PACKED_PER_DEVICE = 8
 # Shares are floats, and ten times 0.1 has to fit in 1.
 ROUNDING = 1e-9
 # Bounds the number of workers that an absurdly small fraction of a GPU or a core would call for.
@@ -28,6 +30,7 @@ class Offer:
     device_count: int | None = 0  # None: as much of the group as one trial can use
     share: float = 0.0  # of each device taken
     cores: float = 0.0  # reserved, and so 0 where the number of workers is the only bound
+    packed: bool = False  # the share is one of as many as the device's limit allows at the time
 
     def choices(self, worker: int) -> tuple[list[Device], int]:
         """The devices that a trial on this worker may choose from, and how many it takes."""
@@ -36,6 +39,12 @@ class Offer:
             return devices, self.device_count
         whole = _whole_gpus(devices)
         return (whole, len(whole)) if whole else (devices, 1)
+
+
+@dataclass
+class _Places:
+    limits: Mapping[Device, int] = field(default_factory=dict)
+    surplus: int = 0  # trials that still run beyond a limit that was lowered
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Layout:
     shared: bool = False
     cpu: bool = False
     _offers: dict[Resources, Offer | str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _places: _Places = field(default_factory=_Places, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._check()
@@ -54,6 +64,12 @@ class Layout:
     @property
     def devices(self) -> tuple[Device, ...]:
         return () if self.cpu else self.machine.devices
+
+    @property
+    def packed_devices(self) -> tuple[Device, ...]:
+        """Those whose number of trials is found while they run."""
+        is_open = self.shared and self.workers is None
+        return tuple(device for device in self.devices if is_open and not device.exclusive)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -80,6 +96,24 @@ class Layout:
         if resources not in self._offers:
             self._offers[resources] = self._make_offer(resources)
         return self._offers[resources]
+
+    def limit(self, device: Device) -> int:
+        """How many packed trials it takes now."""
+        return 1 if device.exclusive else self._places.limits.get(device, SHARERS_PER_DEVICE)
+
+    def repack(self, limits: Mapping[Device, int], surplus: int = 0) -> bool:
+        """Set the limits of the packed devices. Returns whether anything has changed."""
+        if _Places(limits, surplus) == self._places:
+            return False
+        self._places.limits = limits
+        self._places.surplus = surplus
+        self._offers.clear()
+        return True
+
+    def threads(self, offer: Offer) -> float:
+        """A trial's share of the cores."""
+        packed = sum(1 if device.exclusive else _PACKED_PER_DEVICE for device in offer.suitable)
+        return self.machine.cores / (packed if offer.packed else len(offer.groups))
 
     def _make_offer(self, resources: Resources) -> Offer | str:
         if resources.cpus and resources.cpus > self.machine.cores:
@@ -130,6 +164,8 @@ class Layout:
         fraction = _fraction(resources)
         if wanted is None and self.shared and not resources.distributed:
             wanted = 1
+        if self.packed_devices and wanted == 1 and not fraction:
+            return self._offer_packed(resources, suitable)
         # With sharing, the group that a distributed trial takes whole is the entire machine.
         size = wanted or (self.shared and len(_whole_gpus(suitable))) or 1
         groups = (
@@ -147,6 +183,11 @@ class Layout:
             f"{_needs(resources)}, but its {count(len(groups), 'fixed worker')} {have}{suited}; "
             "start it without --workers"
         )
+
+    def _offer_packed(self, resources: Resources, suitable: list[Device]) -> Offer:
+        workers = sum(map(self.limit, suitable)) + self._places.surplus
+        groups = make_device_groups(workers, suitable, True, False)
+        return Offer(groups, frozenset(suitable), 1, cores=resources.cpus or 0, packed=True)
 
     def _fixed(self, workers: int) -> list[list[Device]]:
         # Leftover devices are in `warnings` already, so they are not passed on to be warned of again.

@@ -38,11 +38,12 @@ class Placement:
     share: float = 0.0  # of each device
     cores: float = 0.0
     claims: tuple[memory.Claim, ...] = ()  # one per device
+    packed: bool = False  # its share is that of its start, and follows its device's limit
 
     @property
     def may_share(self) -> bool:
         """Whether other trials may come onto its devices."""
-        return bool(self.devices) and self.share < 1 and not self.request.alone
+        return bool(self.devices) and (self.packed or self.share < 1) and not self.request.alone
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def place(
         return Refusal(f"needs a free worker, but it has {len(offer.groups)} and none is free", for_now=True)
 
     standings = {
-        device: _standing(device, held, request, offer.share, use.get(device.label))
+        device: _standing(layout, device, held, request, offer, use.get(device.label))
         for device in offer.suitable
     }
     distinct = free if offer.suitable else free[:1]  # without devices one worker is as good as another
@@ -100,11 +101,12 @@ def place(
     return Placement(
         worker=worker,
         devices=options[worker],
-        threads=max(1, int(request.resources.cpus or layout.machine.cores / len(offer.groups))),
+        threads=max(1, int(request.resources.cpus or layout.threads(offer))),
         request=request,
-        share=offer.share,
+        share=1 / layout.limit(options[worker][0]) if offer.packed else offer.share,
         cores=offer.cores,
         claims=tuple(standings[device].claim for device in options[worker]),
+        packed=offer.packed,
     )
 
 
@@ -123,10 +125,12 @@ def _why_machine_is_full(
 
 
 def _standing(
-    device: Device, held: Sequence[Placement], request: Request, share: float, use: Use | None
+    layout: Layout, device: Device, held: Sequence[Placement], request: Request, offer: Offer, use: Use | None
 ) -> _Standing:
     holders = [one for one in held if device in one.devices]
-    load = sum(one.share for one in holders)
+    packed_share = 1 / layout.limit(device)
+    share = packed_share if offer.packed else offer.share
+    load = sum(packed_share if one.packed else one.share for one in holders)
     private = device.exclusive or request.alone or any(one.request.alone for one in holders)
     spoken_for = memory.tally([one.claims[one.devices.index(device)] for one in holders], use)
     sizes = request.resources.gpu_memory_bytes, request.learned_gpu_bytes

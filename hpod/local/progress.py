@@ -37,6 +37,7 @@ class Progress:
         self._live: Live | None = None
         self._running: dict[int, TrialResult] = {}
         self._told: dict[int, int] = {}  # how many attempts each trial had when its end was shown
+        self._packings: dict[str, str] = {}  # as last shown, by device
         self._warned: set[str] = set()
         self._waiting: tuple[str | None, float, bool] = (None, 0.0, False)  # why, since when, and if said
         self._last_line = time.monotonic()
@@ -96,12 +97,20 @@ class Progress:
         else:
             best = status.best.number if status.best else None
             self.say(*(_trial_line(each, each.number == best) for each in ended))
+        self._say_packing(status)
         self._note_waiting(None if status.settled else status.waiting)
         if self._may_be_live and not status.settled:
             self._draw(status)
         elif time.monotonic() - self._last_line > _HEARTBEAT_S and self._running:
             self.say(_summary(status))
         return cursor
+
+    def _say_packing(self, status: Status) -> None:
+        for device in status.devices:
+            name = f"device {device['label']} on {device['host']}"
+            if device["packing"] and device["packing"] != self._packings.get(name):
+                self._packings[name] = device["packing"]
+                self.say(f"{name}: {device['packing']}")
 
     def _warn(self, status: Status) -> None:
         """Also where progress is not shown, since a warning may be that the winner is wrong."""

@@ -25,6 +25,8 @@ class DeviceStatus:
     memory_used_bytes: int | None = None
     utilisation_percent: float | None = None
     holders: tuple[Holder, ...] = ()
+    trial_limit: int | None = None  # where `--device-sharing` finds the number: how many it takes now
+    packing: str | None = None  # and what has been found, in words
 
 
 @dataclass(frozen=True)

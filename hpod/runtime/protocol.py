@@ -107,7 +107,7 @@ class Answer(Message, tag="answer"):
 
 
 class Report(Message, tag="report"):
-    body: bytes  # a packed `Reported`, which the supervisor passes on unread
+    body: bytes  # a packed `Reported`, which the supervisor passes on as it is
     waits_at: int | None  # the step, if the trial waits for a verdict on it
 
     def pack(self) -> bytes:

@@ -33,6 +33,7 @@ from hpod.worker.launcher import LaunchError, Processes
 from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.local_revision import LocalRevision
 from hpod.worker.output import Output
+from hpod.worker.packer import Tenant
 from hpod.worker.relay import Relay
 from hpod.worker.saves import Save, Saves
 from hpod.worker.scratch import remove
@@ -91,6 +92,7 @@ class Attempt:
         self._threads: int | None = None
         self._processes: Processes | None = None
         self._execution: Execution | None = None
+        self._tenant: Tenant | None = None
         self._halt: Halt | None = None
         self._called_off: AttemptEnd | None = None  # it is to end thus if it has not started yet
         self._stateful = self._draining = False
@@ -241,10 +243,17 @@ class Attempt:
         self._job = each_job[0]
         if (timeout_s := self._revision.settings.timeout_s) and self._context.launcher.isolates:
             execution.time_out(timeout_s)
+        packer = self._context.packer
+        self._tenant = tenant = Tenant(self.experiment.id, self.placement, processes.pids[0])
+        packer.note_start(tenant)
+        outcome = Outcome.LOST
         try:
-            return await execution.run(each_job, self._output.open())
+            end, usage = await execution.run(each_job, self._output.open())
+            outcome = end.outcome
+            return end, usage
         finally:
-            self._execution = None
+            self._execution = self._tenant = None
+            packer.note_end(tenant, outcome)
 
     def _hear(self, news: protocol.News) -> None:
         if isinstance(news, protocol.Report):
@@ -269,6 +278,8 @@ class Attempt:
 
     def _pass_on(self, report: protocol.Report) -> None:
         self._put("reported", report.body, urgent=report.waits_at is not None)
+        if self._tenant:
+            self._context.packer.note_report(self._tenant, report.body)
         if report.waits_at is not None and self._halt is None:
             self.waiting = (report.waits_at, time.monotonic())
             if self.experiment.driver_is_silent or self._context.contact.away_since is not None:

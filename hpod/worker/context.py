@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hpod.devices.placement import Layout
 from hpod.worker.contact import Contact
 from hpod.worker.launcher import Launcher
+from hpod.worker.packer import Packer
 from hpod.worker.scratch import Scratch
 from hpod.worker.spool import Spool
 from hpod.worker.transfers import Transfers
@@ -20,3 +21,4 @@ class Context:
     launcher: Launcher
     scratch: Scratch
     layout: Layout
+    packer: Packer

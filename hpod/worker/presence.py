@@ -51,7 +51,10 @@ def describe(
         used, load = (reading.memory_used_bytes, reading.utilisation_percent) if reading else (None, None)
         holders = (each for each in running if device in each.placement.devices)
         held = tuple(Holder(each.experiment.record.name, each.work.trial) for each in holders)
-        devices.append(DeviceStatus(device.label, device.name, device.memory_bytes, used, load, held))
+        limit, packing = context.packer.standing(device)
+        devices.append(
+            DeviceStatus(device.label, device.name, device.memory_bytes, used, load, held, limit, packing)
+        )
     return SupervisorStatus(
         host=socket.gethostname(),
         pid=os.getpid(),

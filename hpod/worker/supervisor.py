@@ -12,6 +12,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
+from hpod.devices.host import read_host
 from hpod.devices.placement import Layout, Placement
 from hpod.model.errors import BrokerAwayError, HpodError
 from hpod.model.fleet import SupervisorStatus
@@ -32,6 +33,7 @@ from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.local_revision import LocalRevision
 from hpod.worker.notice import DEFAULT_NOTICE_S, training_time
 from hpod.worker.options import WorkerOptions
+from hpod.worker.packer import Packer
 from hpod.worker.preemption import Preemption
 from hpod.worker.roster import Roster
 from hpod.worker.scratch import Scratch, remove
@@ -54,7 +56,9 @@ class Supervisor:
         self._store = store
         self._options = options
         self._contact = contact = Contact(store)
-        self._context = Context(contact, Spool(contact), Transfers(store), launcher, scratch, layout)
+        self._context = Context(
+            contact, Spool(contact), Transfers(store), launcher, scratch, layout, Packer(layout)
+        )
         self._roster = Roster(self._context, options, self._note_built)
         self._running: dict[Attempt, None] = {}  # those that hold a worker, oldest first
         self._unfinished: set[Attempt] = set()
@@ -132,6 +136,8 @@ class Supervisor:
             self._keep_lease,
             self._fetch_verdicts,
             self._bury_predecessors,
+            self._pack,
+            self._watch_host,
         ):
             self._spawn(loop())
         polled = -math.inf
@@ -340,6 +346,19 @@ class Supervisor:
             verdicts.end_vain_waits(self._contact, self._running)
             if any(each.waiting for each in self._running):
                 self._verdict.set()
+
+    async def _pack(self) -> None:
+        while self._context.layout.packed_devices:
+            await asyncio.sleep(_TICK_S)
+            use = await self._dispatcher.use() if any(self._roster) else {}
+            if self._context.packer.run_once(use, {each.id for each in self._roster}):
+                self._stirred.set()
+
+    async def _watch_host(self) -> None:
+        while self._context.layout.packed_devices:
+            await asyncio.sleep(_POLL_S / 2)
+            if pids := self._context.packer.pids:
+                self._context.packer.note_host_use(await self._contact.call(read_host, pids))
 
     async def _bury_predecessors(self) -> None:
         """A supervisor that was killed on this machine need not be waited for until its lease runs out."""

@@ -87,7 +87,8 @@ def test_a_solo_trial_neither_joins_nor_is_joined():
     ("where", "request_", "threads"),
     [
         (layout(2, cores=8), ask(), 4),
-        (layout(2, cores=8, shared=True), ask(), 2),
+        (layout(2, cores=8, shared=True, workers=4), ask(), 2),
+        (layout(2, cores=32, shared=True), ask(), 2),
         (layout(4, cores=8), ask(gpus=2), 4),
         (layout(4, cores=2), ask(), 1),
         (layout(0, cores=4), ask(), 1),

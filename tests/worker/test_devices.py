@@ -70,7 +70,7 @@ def test_too_few_devices_a_device_twice_and_the_cpu_fallback(own):
     ("options", "resources", "each_device", "at_once"),
     [
         ([], None, 1, 2),
-        (["--device-sharing"], None, 2, 4),
+        (["--device-sharing", "--workers", 4], None, 2, 4),
         ([], {"gpus": 0.3}, 3, 6),
         ([], {"gpus": 2}, 1, 1),
         (["--device-sharing", "--workers", 8], {"gpu_memory": "5GiB"}, 3, 6),
