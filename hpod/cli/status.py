@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hpod.cli import completion
 from hpod.cli.options import broker_option, echo, echo_json, json_option
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _REFRESH_S = 1.0
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.experiment_names)
 @click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C or the end of NAME.")
 @broker_option
 @json_option
