@@ -19,6 +19,7 @@ from hpod.ssh.link import Streams
 from hpod.store import admin
 from hpod.store.address import Address
 from hpod.store.home import Home, locator, named_broker
+from hpod.store.revisions import TooNewError
 from hpod.store.store import Store
 
 _DIAL_S = 10.0
@@ -66,10 +67,11 @@ class Access:
         return tuple(tokens)
 
     def settings(self, name: str) -> dict[str, Any] | None:
-        """Those of the experiment, as they are stored. None if it is not there yet."""
-        with Store.at(self._locate) as store:
-            record = store.experiments.by_name(name)
-            return store.revisions.to_run(record.id, record.revision).settings if record else None
+        """Those of the experiment, as they are stored. None if there are none that this machine could run."""
+        with Store.at(self._locate) as store, contextlib.suppress(TooNewError):
+            if record := store.experiments.by_name(name):
+                return store.revisions.to_run(record.id, record.revision).settings
+        return None
 
     async def dial(self) -> Streams:
         try:

@@ -153,8 +153,11 @@ class Roster:
                 revision = await contact.call(contact.store.revisions.to_run, record.id, number)
                 return LocalRevision(revision, self._environ)
             except TooNewError as error:
-                self._refused[record.id, number] = why = upgrade_advice(str(error))
-                log.warning("This worker takes no trial of %s: %s.", record.name, why)
+                why = upgrade_advice(str(error))
+            except ModuleNotFoundError as error:  # --ssh does not send scipy, which some priors need
+                why = f"the Python that it runs in lacks {error.name}. Install that, and start it again"
+            self._refused[record.id, number] = why
+            log.warning("This worker takes no trial of %s: %s.", record.name, why)
         raise TooNewError(self._refused[record.id, number])
 
     async def _update(self, record: Experiment, identity: str) -> None:

@@ -128,6 +128,8 @@ def test_a_workers_invite_to_a_tls_broker_is_passed_on_and_an_environment_there_
     worker = job.worker("--ssh", "gpu1", "--broker", invite, *ONE)
     assert outcomes(job.wait()[0]) == ["completed"]
     assert notes(server)[0]["prefix"] == "/home/ada/venv"
+    needy = Job(laptop, training, name="needy", space={"x": "scipy(beta, {a: 2, b: 5})"}).submit()
+    needy.await_reason("lacks scipy")
     assert worker.stop() == 0
     server.await_nothing_left()
     assert len(laptop.invites()) == 1
