@@ -25,6 +25,7 @@ validation:
 nav:
   - Tutorial:
       - What hpod is: index.md
+      - tutorial.md
   - How-to:
       - your-code.md
       - init.md
@@ -33,14 +34,21 @@ nav:
       - optuna.md
       - scikit-learn.md
       - coming-from.md
+      - how-to/notebook.md
+      - how-to/cross-validation.md
+      - how-to/noisy-rewards.md
+      - how-to/warm-up.md
+      - how-to/shared-gpu.md
       - warm-start.md
       - Explaining a search: explaining.md
       - Rerunning and extending: next-steps.md
-      - machines.md
+      - ssh.md
       - slurm.md
+      - machines.md
       - workers.md
       - environments.md
       - extending.md
+      - troubleshooting.md
   - Reference:
       - reference/commands.md
       - reference/keys.md
