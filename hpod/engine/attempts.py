@@ -26,6 +26,8 @@ from hpod.model.states import Outcome, TrialEvent, TrialState
 from hpod.model.trial import Attempt, Fate, Trial
 
 _HALTED = (Outcome.STOPPED, Outcome.PAUSED, Outcome.CANCELLED)
+_VAIN_ATTEMPTS = 3
+_WORTH_SAVING_S = 60.0
 
 
 class Attempts:
@@ -252,7 +254,25 @@ class Attempts:
         standing.attempt_seconds = seconds if average is None else 0.8 * average + 0.2 * seconds
         if ended.usage.peak_gpu_bytes and ended.outcome is not Outcome.OUT_OF_MEMORY:
             standing.peak_gpu_bytes = max(standing.peak_gpu_bytes or 0, ended.usage.peak_gpu_bytes)
+        if _gets_nowhere(trial):
+            state.warn(
+                f"A trial has lost all its work {_VAIN_ATTEMPTS} times in a row, because its worker was "
+                "stopped before it had saved. Save its state with `trial.track` and report more often, or "
+                "give the workers more time, as with Slurm's --time."
+            )
         self._lifecycle.close(trial, attempt, ended.shared)
+
+
+def _gets_nowhere(trial: Trial) -> bool:
+    """Such retries are free and have no cap, so a trial that outlasts its jobs would start over for ever."""
+    last = trial.attempts[-_VAIN_ATTEMPTS:]
+    saved_step = trial.latest.progress.step if trial.latest else 0
+    return len(last) == _VAIN_ATTEMPTS and all(
+        each.outcome is Outcome.PREEMPTED
+        and each.from_step >= saved_step
+        and (each.ended or 0) - each.started >= _WORTH_SAVING_S
+        for each in last
+    )
 
 
 def _start_over(trial: Trial, attempt: Attempt) -> None:

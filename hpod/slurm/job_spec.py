@@ -12,13 +12,14 @@ from pathlib import Path
 
 from hpod.model.archive import OUTPUT_MARK
 from hpod.model.errors import InputError
+from hpod.model.units import format_duration
 from hpod.slurm.commands import Job
 from hpod.worker.options import WorkerOptions
 
 _LOGS = "hpod-slurm"
 _IDLE_S = 60.0
 _DEFAULTS = ("--nodes=1", "--requeue", "--signal=B:USR1@180")
-_TOO_SHORT = re.compile(r"[0-4]:\d\d")  # Slurm may send that signal a minute early
+_SIGNAL_STEP_S = 60  # Slurm may send that signal this much earlier. It is also the default lead
 _EXAMPLE = "--slurm '--partition=gpu --gres=gpu:1'"
 _OWN_LOG = f"each job's output goes to {_LOGS}/JOB.log, where hpod looks for the cause of a failure"
 #: The options that a user cannot give, and why.
@@ -36,7 +37,7 @@ _RESERVED = {
 _SCRIPT = """\
 #!/bin/bash
 # When pre-emption leaves a grace time, Slurm signals only the job's steps. This one passes the warning on.
-(srun --overlap --nodes=1 --ntasks=1 sleep infinity; [[ $? == 143 ]] && kill -USR1 $$) 2>/dev/null &
+(srun --overlap --nodes=1 --ntasks=1 sleep infinity; (($? > 128)) && kill -USR1 $$) 2>/dev/null &
 {exports}
 exec {worker}
 """
@@ -88,10 +89,18 @@ class JobSpec:
         )
 
     def check_time_limit(self, job: Job) -> None:
-        if _TOO_SHORT.fullmatch(job.time_limit) and not any("--signal" in each for each in self.options):
+        """A job that is warned as soon as it starts would end well, and be replaced for ever."""
+        words = " ".join([*_DEFAULTS, *self.options])
+        lead_s = int(re.findall(r"--signal[= ][^\s@]+(?:@(\d+))?", words)[-1] or _SIGNAL_STEP_S)
+        limit = re.fullmatch(r"(?:(\d+):)?(\d+):(\d+)", job.time_limit)  # a day or more is enough
+        if (
+            limit
+            and 3600 * int(limit[1] or 0) + 60 * int(limit[2]) + int(limit[3]) <= lead_s + _SIGNAL_STEP_S
+        ):
             raise InputError(
                 f"A time limit of {job.time_limit} leaves no time to train, since jobs hand back their "
-                "trials 3 to 4 minutes before it. Add --time=1:00:00 to --slurm, or --signal=B:USR1@30."
+                f"trials up to {format_duration(lead_s + _SIGNAL_STEP_S)} before it. Give --slurm a longer "
+                "--time, or a later warning, such as --signal=B:USR1@30."
             )
 
     def _worker_arguments(self) -> list[str]:

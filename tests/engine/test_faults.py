@@ -213,3 +213,21 @@ def test_a_trial_is_let_past_a_rung_that_an_update_has_removed():
     world.update(scheduler="none")
     world.run()
     assert run.steps == list(range(1, 10))
+
+
+@pytest.mark.parametrize(("seconds", "saves", "warnings"), [(900, False, 1), (900, True, 0), (5, False, 0)])
+def test_a_trial_that_outlasts_its_workers_and_never_saves_is_warned_of(seconds, saves, warnings):
+    world = World(1, trials=1, max_steps=9, scheduler="none")
+    for _ in range(3):
+        world.decide()
+        assert not world.standing.warnings
+        world.start_all()
+        (run,) = world.runs.values()
+        world.advance(run)
+        run.best = None
+        if saves:
+            world.save(run)
+        world.now += seconds
+        world.end(run, Outcome.PREEMPTED)
+    world.decide()
+    assert sum("lost all its work" in each for each in world.standing.warnings) == warnings

@@ -128,3 +128,19 @@ def test_the_command_line_refuses_what_cannot_work_before_it_starts_a_broker(own
     ):
         assert message in own.hpod(*arguments, env={"PATH": ""}, code=code).stderr
     assert not own.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "too_short", "enough"),
+    [
+        ("", "4:00", "5:00"),
+        ("--signal=B:USR1@3600", "1:00:00", "1-00:00:00"),
+        ("--signal USR1", "2:00", "3:00"),
+    ],
+)
+def test_a_time_limit_must_outlast_the_warning_before_it(options, too_short, enough):
+    spec = JobSpec(parse_options(options), WorkerOptions(), "")
+    for limit in (enough, "UNLIMITED"):
+        spec.check_time_limit(Job("1", "PENDING", time_limit=limit))
+    with pytest.raises(InputError, match="no time to train"):
+        spec.check_time_limit(Job("1", "PENDING", time_limit=too_short))

@@ -26,7 +26,7 @@ trap stop TERM
 trap 'requeue=yes; stop' USR1
 
 # When pre-emption leaves a grace time, Slurm signals only the job's steps. This one passes the warning on.
-(srun --overlap --nodes=1 --ntasks=1 sleep infinity; [[ $? == 143 ]] && kill -USR1 $$) 2>/dev/null &
+(srun --overlap --nodes=1 --ntasks=1 sleep infinity; (($? > 128)) && kill -USR1 $$) 2>/dev/null &
 
 hpod worker --exit-when-idle "${HPOD_IDLE:-5m}" "$@" &
 worker=$!
