@@ -89,6 +89,8 @@ def test_the_queue_grows_to_16_jobs_outlasts_its_launcher_and_a_requeue_and_drai
     assert not ours()
     job.submit()
     await_output(launcher, "2 running, 1 pending (Resources)")
+    # An update replaces a trial that the driver has not yet seen to start.
+    wait_for(lambda: sum(each["step"] > 0 for each in job.trials()) == 2, "both trials to report")
     node.hpod("update", job.name, "--set", "max_concurrent=18", "--yes")
     wait_for(lambda: len(ours()) == 16, "16 jobs")
     queue = ours()
