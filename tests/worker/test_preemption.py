@@ -94,22 +94,19 @@ def test_a_trial_steps_aside_for_free_and_ends_as_if_undisturbed(box):
 
 
 def test_only_as_many_step_aside_as_there_is_work_for_on_all_machines(box):
-    low = submit_low(box, trials=2, priority=-1)
-    middle = submit_low(box, "middle", trials=2, max_concurrent=2)
-    for _ in range(2):
-        low.worker("--cpu", "--workers", 1)
-    await_steps(low, 1, "middle", 0)
-    await_steps(low, 1, "middle", 1)
-    low.worker("--cpu", "--workers", 2)
-    await_steps(low, 1, number=0)
-    await_steps(low, 1, number=1)
+    low = submit_low(box, trials=4)
+    for workers in (1, 1, 2):
+        low.worker(workers=workers)
+    for number in range(4):
+        await_steps(low, 1, number=number)
 
     urgent = submit(box, "urgent", priority=1, preempt=True, trials=3, max_concurrent=2)
     urgent.await_notes(2, name="urgent")
     low.await_notes(len(low.notes()) + 80)
-    tried = [outcomes(trial) for job in (low, middle) for trial in job.trials()]
+    wait_for(lambda: low.status()["trials"]["queued"] >= 2, "the driver to hear of both")
+    tried = [outcomes(trial) for trial in low.trials()]
     assert sorted(tried) == [["preempted"]] * 2 + [["running"]] * 2
-    for each in (low, middle, urgent):
+    for each in (low, urgent):
         box.hpod("cancel", each.name)
 
 
