@@ -19,7 +19,7 @@ _OPTIONS = (
     click.option(
         "--workers", type=click.IntRange(min=1), metavar="N", help="A fixed number of trials at a time."
     ),
-    click.option("--device-sharing", is_flag=True, help="Run several trials on each GPU."),
+    click.option("--device-sharing", is_flag=True, help="Run as many trials on each GPU as make it faster."),
     click.option("--cpu", is_flag=True, help="Hide every GPU from the trials."),
 )
 
@@ -80,6 +80,8 @@ def worker(
     else:
         for line in describe_groups(groups):
             click.echo(line)
+        if layout.packed_devices:
+            click.echo("Workers are added and removed as the trials' speed shows what suits each device.")
     if dry_run:
         return 0
 

@@ -132,12 +132,14 @@ class Packing:
             self._rising = is_untried or not self._rising
         if self._rising:
             self._wanted = most
-        else:
-            self._wanted = fewest if fewest < most or most == possible else surely
+        elif fewest < most or most == possible:
+            self._wanted = fewest
+        else:  # the stride holds it back, and staying at one number would teach nothing
+            self._wanted = surely
         self._conclude(belief, fewest, likely, possible)
 
     def _conclude(self, belief: Belief, fewest: int, likely: int, possible: int) -> None:
-        at_ceiling = fewest >= self._ceiling and possible > self._ceiling
+        at_ceiling = fewest >= self._ceiling and (possible > self._ceiling or self._ceiling == MOST_TRIALS)
         trials = min(likely, self._ceiling)
         is_close = possible <= max(_CLOSE * fewest, fewest + 1) and len(self._measured) > 1
         if not (at_ceiling or is_close) or trials > max(self._measured):

@@ -44,9 +44,9 @@ def test_a_busy_look_does_not_outweigh_the_steps():
     assert simulate(SLOW_STEPS, saturating_at(3), seed=0, looks_busy=True).findings[-1].trials == 3
 
 
-@pytest.mark.parametrize("ceiling", [1, 2, 5])
+@pytest.mark.parametrize("ceiling", [1, 2, 5, 16])
 def test_it_keeps_under_a_ceiling_and_says_so(ceiling):
-    run = simulate(UNEQUAL, saturating_at(8), seed=0, ceiling=ceiling)
+    run = simulate(UNEQUAL, saturating_at(30), seed=0, ceiling=ceiling)
     assert max(run.seconds_at) == run.findings[-1].trials == ceiling
     assert run.findings[-1].at_ceiling
 

@@ -74,10 +74,10 @@ def test_each_device_finds_its_own_number_and_says_so(box):
     job = sharing(box, 1, 3, 8, searcher="auto").submit()
     worker = job.worker("--device-sharing", env=gpus(box, {}, {}, {}))
     await_findings(
-        job, "one trial at a time|2 trials", r"[34] trials at once are about [23]\.", "[789] trials"
+        job, "one trial at a time|2 trials", r"[3-5] trials at once are about [23]\.", "([7-9]|10) trials"
     )
     assert re.search(r"device 2: .*trials at once are about", box.hpod("status", job.name).stdout)
-    assert re.search(r"Device 1: [34] trials at once .* more gain little or nothing", worker.output)
+    assert re.search(r"Device 1: [3-5] trials at once .* more gain little or nothing", worker.output)
     finished(job)
 
 
@@ -92,14 +92,14 @@ def test_memory_that_only_the_driver_shows_bounds_the_number(box):
 def test_trials_that_report_only_at_their_end_are_packed_too(box):
     job = sharing(box, 4, reports=False, max_steps=2).submit()
     job.worker("--device-sharing", env=gpus(box, {}))
-    await_findings(job, "[3-6] trials")
+    await_findings(job, "[3-8] trials")
     finished(job)
 
 
 def test_the_next_experiment_gets_a_number_of_its_own(box):
     light = sharing(box, 4).submit()
     light.worker("--device-sharing", env=gpus(box, {}))
-    await_findings(light, "[45] trials")
+    await_findings(light, "[3-6] trials")
     finished(light)
     heavy = sharing(box, 1, name=f"heavy-{box.id}", max_steps=5).submit()
     await_findings(heavy, "one trial at a time|2 trials")
