@@ -154,6 +154,12 @@ FILES = {
         3,
         {"m.pt": "3", "tokenizer.json": "5"},
     ),
+    "settings and results a while after the end": (
+        "report(loss); save('m.pt'); save('metrics.json')",
+        "time.sleep(0.5); save('config.json'); save('submission.csv')",
+        3,
+        {"m.pt": "3", "metrics.json": "3", "config.json": "5", "submission.csv": "5"},
+    ),
 }
 
 

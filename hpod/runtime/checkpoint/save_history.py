@@ -86,6 +86,7 @@ class SaveHistory:
         self._main: str | None = None  # the family that is saved most often
         self._order = (True, False)  # whether it saves before it reports, and whether that is clear
         self._is_over = False
+        self._records: FolderState | None = None
         self._missed: set[int] = set()  # the steps whose saves were overwritten before there was time to copy
 
     @property
@@ -119,15 +120,16 @@ class SaveHistory:
             self._evidence.append(state)
         self._review()
 
-    def close(self) -> None:
-        """The code has ended by itself, and its last state has been added."""
+    def close(self, records: FolderState) -> None:
+        """The code has ended by itself, and its last state has been added. `records` go with any step."""
+        self._records = records
         self._is_over = True
         self._review()
 
     def best(self) -> Choice | None:
         """The copy that is nearest to the step that the score comes from."""
         if self._result and self._is_over and self.kept and self.kept[-1].copy:
-            return Choice(self.kept[-1], self._result)
+            return Choice(self.kept[-1], self._result, tuple(self._missing_records(self.kept[-1])))
         if (best := self._best) is None:
             return None
         choices = self._choices()
@@ -135,7 +137,8 @@ class SaveHistory:
             return None
         index = min(choices, key=lambda each: (abs(each - best), each))
         chosen = choices[index]
-        return Choice(chosen.state, chosen.progress, tuple(self._additions(chosen.state, index)))
+        additions = (*self._additions(chosen.state, index), *self._missing_records(chosen.state))
+        return Choice(chosen.state, chosen.progress, additions)
 
     def latest(self, is_settled: bool) -> Choice | None:
         """Unless it `is_settled`, a program that saves after its report may have written only a part."""
@@ -204,6 +207,12 @@ class SaveHistory:
             for families, folder in ((new - models, ""), (models, _AT_END)):
                 if families:
                     yield Addition(later[-1], families, folder)
+
+    def _missing_records(self, chosen: FolderState) -> Iterator[Addition]:
+        if self._records is not None:
+            names = [name for name, stamp in self._records.files.items() if stamp != chosen.files.get(name)]
+            if names:
+                yield Addition(self._records, frozenset(map(listing.family, names)))
 
     def _follows_reports(self, family: str) -> bool:
         return self.timeline.saves_first(self._spans(family), self._is_over) == (False, True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
 import shutil
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 from hpod.model import archive
@@ -37,6 +39,7 @@ class CheckpointFolder:
         self._changing_since: float | None = None
         self._open_since: dict[str, int] = {}  # by file, the number of steps by then
         self._copies = 0
+        self._writes: Counter[str] = Counter()  # by family, the versions in which a record had changed
 
     @property
     def is_changing(self) -> bool:
@@ -124,7 +127,23 @@ class CheckpointFolder:
         """The code has ended by itself, so nothing in the folder is half written."""
         self._open_since.clear()
         self.look()
-        self.history.close()
+        self._count_writes()
+        self.history.close(self._single_records())
+
+    def _count_writes(self) -> None:
+        changed = (name for name, stamp in self._seen.items() if stamp != self._settled.get(name))
+        self._writes.update({listing.family(name) for name in changed if listing.is_record(name)})
+
+    def _single_records(self) -> FolderState:
+        """A copy of those that were written once, such as settings or test results. No step owns them."""
+        files = {name: stamp for name, stamp in self._seen.items() if self._writes[listing.family(name)] == 1}
+        target = self._new_copy()
+        with explaining_failure(target):
+            for name in files:
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copy2(self._folders.checkpoint / name, target / name, follow_symlinks=False)
+        return FolderState({}, listing.RECORD, frozenset(), files, target)
 
     def _changed(self, before: Listing) -> list[str]:
         """Records count only in a folder that holds nothing else. Nor do files that stay open for good."""
@@ -170,6 +189,7 @@ class CheckpointFolder:
             spans[listing.family(name)] = Span(min(span.began, written), max(span.ended, written))
         families = frozenset(listing.family(name) for name in changed if not listing.is_record(name))
         self.history.add(FolderState(spans, likeness, families, self._seen))
+        self._count_writes()
         self._settled = self._seen
         self._looked = now
         self._changing_since = None
