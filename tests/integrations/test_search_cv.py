@@ -258,6 +258,11 @@ def test_scikit_learns_checks_that_fit_at_most_once(check):
     getattr(estimator_checks, check)("HpodSearchCV", search)
 
 
+def test_it_takes_several_outputs_if_its_estimator_does():
+    searches = [HpodSearchCV(each, {}) for each in (Ridge(), SVC())]
+    assert [sklearn.utils.get_tags(each).target_tags.multi_output for each in searches] == [True, False]
+
+
 def test_the_manuals_example(box):
     box.write("script.py", blocks(ROOT / "docs/scikit-learn.md", "python")[0])
     assert float(box.python("script.py").stdout.split()[0]) > 0.97

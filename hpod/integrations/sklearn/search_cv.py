@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer
 from sklearn.model_selection import RandomizedSearchCV, check_cv
+from sklearn.utils import get_tags
 from sklearn.utils.validation import _check_method_params, indexable
 
 from hpod.integrations.sklearn import cv_results
@@ -124,6 +125,11 @@ class HpodSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         self.cv_results_ = results
         self.experiment_name_ = found.kept_as
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
+        return tags
 
     def _may_stop(self) -> bool:
         """Only where one known score picks the winner. A plain function may return several."""
