@@ -37,6 +37,7 @@ class Progress:
         self._live: Live | None = None
         self._running: dict[int, TrialResult] = {}
         self._told: dict[int, int] = {}  # how many attempts each trial had when its end was shown
+        self._past: set[int] = set()  # these had ended before, and may still change as others overtake them
         self._packings: dict[str, str] = {}  # as last shown, by device
         self._warned: set[str] = set()
         self._waiting: tuple[str | None, float, bool] = (None, 0.0, False)  # why, since when, and if said
@@ -81,15 +82,19 @@ class Progress:
     def _show(self, experiment: Experiment, status: Status, cursor: int | None) -> int:
         if cursor is None:
             cursor = source_of(experiment).cursor()
-            changed = experiment.trials(TrialState.RUNNING)
+            changed = experiment.trials(*(each for each in TrialState if not each.ended))
+            self._past = set(range(sum(status.trials.values())))
         else:
             changed, cursor = experiment.changes(cursor)
         ended = []
         for trial in changed:
             self._running.pop(trial.number, None)
+            attempts = len(trial.attempts)
             if trial.state is TrialState.RUNNING:
                 self._running[trial.number] = trial
-            elif trial.state.ended and self._told.get(trial.number) != (attempts := len(trial.attempts)):
+            if not trial.state.ended:
+                self._past.discard(trial.number)
+            elif trial.number not in self._past and self._told.get(trial.number) != attempts:
                 self._told[trial.number] = attempts
                 ended.append(trial)
         if len(ended) > _LINES_AT_ONCE:

@@ -48,6 +48,17 @@ def test_a_hunch_starts_before_queued_trials_and_the_file_still_continues_the_se
 
 
 @slow
+def test_a_continued_search_does_not_announce_the_trial_that_a_new_best_overtakes(box):
+    code = "def train(config, trial):\n    trial.track(state={})\n    trial.report(loss=config['x'])"
+    job = Job(box, code, trials=1, space={"x": "uniform(0, 1)"}, checkpoint={"keep": 1})
+    job.run()
+    box.hpod("enqueue", job.name, "--set", "x=0")
+    job.run()
+    said = job.done.stdout + job.done.stderr
+    assert "trial 1 completed" in said and "trial 0 completed" not in said
+
+
+@slow
 def test_a_hunch_takes_no_point_from_a_grid(box, monkeypatch):
     code = "def train(config):\n    gate()\n    return 1"
     job = Job(box, code, trials=None, searcher=None, space={"x": "grid([1, 2, 3])"}).submit()
