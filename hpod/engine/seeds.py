@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hpod.engine.phases import ExperimentEvent
 from hpod.engine.state import State
 from hpod.model.progress import Objective
-from hpod.model.spreads import differ, student_quantile
+from hpod.model.spreads import differ, doubts, student_quantile
 from hpod.model.states import TrialState
 from hpod.model.trial import Spread, Trial
 
@@ -28,22 +28,22 @@ def summarise(state: State, point: int, confirming: bool) -> bool:
 
 
 def spread_of(runs: Sequence[Trial], objectives: Sequence[Objective]) -> Spread | None:
-    scores = [
-        each.progress.scores
-        for each in runs
-        if each.state is not TrialState.FAILED
-        and not each.discarded
-        and math.inf not in each.losses(objectives)
-    ]
+    scores = []
+    failed = 0
+    for run in (each for each in runs if not each.discarded):
+        if run.state is not TrialState.FAILED and math.inf not in run.losses(objectives):
+            scores.append(run.progress.scores)
+        elif run.state is not TrialState.CANCELLED:
+            failed += 1
     if not scores:
         return None
     means = {each.name: statistics.mean(run[each.name] for run in scores) for each in objectives}
     if len(scores) == 1:
-        return Spread(1, means, None, None)
+        return Spread(1, means, None, None, failed)
     first = objectives[0].name
     deviation = statistics.stdev(run[first] for run in scores)
     margin = student_quantile(len(scores) - 1) * deviation / math.sqrt(len(scores))
-    return Spread(len(scores), means, deviation, (means[first] - margin, means[first] + margin))
+    return Spread(len(scores), means, deviation, (means[first] - margin, means[first] + margin), failed)
 
 
 def start_confirming(state: State) -> bool:
@@ -86,5 +86,8 @@ def confirmation(state: State) -> str:
         text += f" (95% interval {best.interval[0]:.4g} to {best.interval[1]:.4g})"
     ties = [str(number) for number, other in found[1:] if not differ(best, other, objective.name)]
     if ties:
-        return f"{text}. It is a tie with that of trial {', '.join(ties)}: the seeds cannot tell them apart."
-    return f"{text}, clearly ahead of the other leaders." if found[1:] else f"{text}."
+        text += f". It is a tie with that of trial {', '.join(ties)}: the seeds cannot tell them apart"
+    elif found[1:] and not doubts(best):
+        text += ", clearly ahead of the other leaders"
+    reruns = ", ".join(map(str, state.runs[state.trials[winner].point, True]))
+    return " ".join([f"{text}.", *doubts(best), f"Its fresh runs are the trials {reruns}."])

@@ -27,3 +27,21 @@ def differ(one: Spread, other: Spread, name: str, luck: float = 0.0) -> bool:
     share = (first / error) ** 2
     degrees = 1 / (share**2 / (one.runs - 1) + (1 - share) ** 2 / (other.runs - 1))
     return gap - luck * first > student_quantile(degrees) * error
+
+
+def doubts(spread: Spread) -> list[str]:
+    """What makes a mean over seeds say less than it seems to."""
+    found = []
+    if spread.failed:
+        share = f"{spread.failed} of its {spread.runs + spread.failed} seeds"
+        found.append(f"{share} failed or diverged, and the mean leaves that out.")
+    if is_constant(spread):
+        found.append(
+            "All its seeds gave the same score, so they say nothing of noise. If the code sets a seed of its "
+            "own, have it use the trial's: `trial.seed`, or {trial.seed} in a command."
+        )
+    return found
+
+
+def is_constant(spread: Spread) -> bool:
+    return spread.deviation == 0

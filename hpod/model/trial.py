@@ -59,6 +59,7 @@ class Spread:
     means: dict[str, float]
     deviation: float | None  # this and the interval are of the first objective
     interval: tuple[float, ...] | None  # 95%, for the mean
+    failed: int = 0  # further seeds, which failed or gave no finite score
 
 
 @dataclass(frozen=True)

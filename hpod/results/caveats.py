@@ -9,7 +9,13 @@ from hpod.spec.settings import Settings
 
 
 def of_trial(trial: Trial, settings: Settings) -> list[str]:
-    caveats = (_of_end(trial), _of_divergence(trial, settings), _of_schedule(trial), of_weights(trial))
+    caveats = (
+        _of_end(trial),
+        _of_divergence(trial, settings),
+        _of_seeds(trial),
+        _of_schedule(trial),
+        of_weights(trial),
+    )
     return [each for each in caveats if each]
 
 
@@ -62,6 +68,14 @@ def _of_end(trial: Trial) -> str | None:
     if trial.cut_short or trial.state in (TrialState.STOPPED, TrialState.CANCELLED):
         return f"Trial {trial.number} did not run to the end of its code: {trial.reason}."
     return None
+
+
+def _of_seeds(trial: Trial) -> str | None:
+    if trial.spread is None or not trial.spread.failed:
+        return None
+    seeds = trial.spread.runs + trial.spread.failed
+    share = f"{trial.spread.failed} of {seeds} seeds"
+    return f"The configuration of trial {trial.number} failed or diverged on {share}."
 
 
 def _of_schedule(trial: Trial) -> str | None:

@@ -56,6 +56,7 @@ class Job:
     answers: dict[str, Any] = field(default_factory=dict)  # as in `Work`, like the next
     offers: dict[str, Any] = field(default_factory=dict)
     configuration: str | None = None  # seeds the parameters that it draws for itself
+    compares_seeds: bool = False  # the experiment has `repeats` or `confirm`
 
     @property
     def work(self) -> str:

@@ -15,6 +15,8 @@ from hpod.runtime.startup.hpod_argparse_record import RECORD_VARIABLE
 from hpod.spec.command import Passed, passed_values, placeholders
 
 _STARTUP_FOLDER = os.path.dirname(os.path.abspath(startup.__file__))
+_SEED_NAMES = ("seed", "random_seed", "manual_seed")
+_TYPED_SEEDS = range(100_000)  # a larger default has more likely been drawn, or taken from the clock
 
 
 class ParsedArguments:
@@ -26,6 +28,7 @@ class ParsedArguments:
             self._passed = [each for each in self._passed if each.words]
         self._log = ParseLog(os.path.join(job.folder, f"parsed-{job.rank}.jsonl"))
         self._warned: set[str] = set()
+        self._job = job
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """The variables to add to `env`, which is the program's."""
@@ -45,7 +48,8 @@ class ParsedArguments:
             raise InputError("command: " + "\n".join(errors))
         if not final:
             return []
-        warnings = [each.warning for each in found.values() if each.warning] + self._left_over(found)
+        warnings = [each.warning for each in found.values() if each.warning]
+        warnings += [*self._left_over(found), *self._fixed_seeds()]
         new = [each for each in warnings if each not in self._warned]
         self._warned.update(new)
         return new
@@ -82,6 +86,21 @@ class ParsedArguments:
         stem = "".join(argv[:1]).removesuffix(".py").removesuffix("/__main__")
         names = {each.removesuffix(".py").replace(".", "/").rpartition("/")[2] for each in self._command}
         return stem.rpartition("/")[2].rpartition(".")[2] in names
+
+    def _fixed_seeds(self) -> list[str]:
+        """A program that gets the trial's seed in some way may well fix another, as for its split."""
+        job = self._job
+        may_ask_hpod = not (job.patterns or job.listen)
+        if not job.compares_seeds or may_ask_hpod or "trial.seed" in placeholders(self._command):
+            return []
+        actions = (each for parse in self._log.parses if not parse.is_launcher for each in parse.actions)
+        seeds = [each for each in actions if each.options and each.dest in _SEED_NAMES]
+        return [
+            f"The program's {each.options[-1]} is {each.value} in every trial, so `repeats` and `confirm` "
+            f"may only repeat one run. Put `{each.options[-1]} {{trial.seed}}` in the command."
+            for each in seeds[:1]
+            if each.value in _TYPED_SEEDS and not any("seed" in name for name in job.declared)
+        ]
 
     def _left_over(self, found: Mapping[str, Reading]) -> list[str]:
         # A library that picks out its own options says nothing about how the program reads the others.

@@ -121,6 +121,7 @@ def for_ranks(revision: LocalRevision, work: Work, place: Place, ranks: int) -> 
         answers=work.answers,
         offers=work.offers,
         configuration=f"{revision.seed}:{point}",
+        compares_seeds=settings.repeats > 1 or settings.confirm is not None,
         number=work.trial,
         attempt=work.attempt,
         seed=work.seed,

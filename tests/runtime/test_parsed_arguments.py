@@ -22,15 +22,16 @@ SUBCOMMAND = "sub = p.add_subparsers().add_parser('fit'); sub.add_argument('--x'
 
 @pytest.fixture
 def run(tmp_path):
-    def run(code, config, line="fit.py {args}", booleans=None, env=None):
+    def run(code, config, line="fit.py {args}", booleans=None, env=None, **fields):
         tail = "" if "parse_" in code else "\np.parse_args()"
         (tmp_path / "fit.py").write_text(HEAD + textwrap.dedent(code) + tail)
         (tmp_path / "parsed-0.jsonl").unlink(missing_ok=True)
         command = (sys.executable, *split_command(line))
-        job = Job(Scoring(()), folder=str(tmp_path), command=command, config=config, booleans=booleans)
+        fields |= {"command": command, "config": config, "booleans": booleans}
+        job = Job(Scoring(()), folder=str(tmp_path), **fields)
         parsed = ParsedArguments(job)
         env = {**os.environ, **(env or {})}
-        words = build_command(command, config, {"config_file": "c.json"}, booleans)
+        words = build_command(command, config, {"config_file": "c.json", "trial.seed": "7"}, booleans)
         done = subprocess.run(words, env=env | parsed.environment(env), cwd=tmp_path, capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
         return parsed
@@ -174,3 +175,20 @@ def test_a_name_that_argparse_takes_for_another_options_start_gets_a_warning(run
     parsed = run("add('--lr_decay', type=float); add('--batch-size', type=int)", {"lr": 0.1, "batch": 8})
     (warning,) = parsed.check(final=True)
     assert "no --lr, so argparse takes it for --lr_decay" in warning
+
+
+@pytest.mark.parametrize(
+    ("default", "line", "compares_seeds", "warns"),
+    [
+        (42, "", True, True),
+        (None, "--seed 3", True, True),
+        (42, "", False, False),
+        (42, "--seed {trial.seed}", True, False),
+        (None, "", True, False),
+        (-1, "", True, False),
+    ],
+)
+def test_a_seed_that_never_changes_where_seeds_are_compared(run, default, line, compares_seeds, warns):
+    code = f"add('--seed', type=int, default={default})"
+    parsed = run(code, {}, f"fit.py {line}", compares_seeds=compares_seeds, patterns={"loss": "{float}"})
+    assert ["Put `--seed {trial.seed}`" in each for each in parsed.check(final=True)] == [True] * warns

@@ -1,12 +1,17 @@
 """`repeats` and `confirm`."""
 
 import itertools
+import math
 import random
 import statistics
 
 import pytest
 
 from hpod import Searcher
+from hpod.model.states import ExperimentState
+from hpod.results import caveats
+from hpod.results.explaining.explanation import explain
+from hpod.results.source import Overview, RevisionSummary
 
 LINE = {"x": "uniform(0, 1)"}
 
@@ -60,3 +65,32 @@ def test_confirm_reruns_the_leaders_in_full_and_says_whether_they_differ(search,
     assert state.standing.best >= 6
     assert "On 4 fresh seeds" in state.standing.reason and "95% interval" in state.standing.reason
     assert verdict in state.standing.reason
+
+
+def confirmed(search, curve):
+    keys = {"space": LINE, "trials": 3, "searcher": Listener(), "confirm": {"top": 2, "seeds": 4}}
+    state = search(curve, 1, **keys)
+    revision = RevisionSummary(state.settings.to_dict(), "")
+    found = explain(state.trials, Overview("", "x", ExperimentState.COMPLETED, "", 0, (revision,)))
+    assert "clearly ahead" not in state.standing.reason and "more than noise" not in str(found)
+    assert found.winner["runners_up"][0]["beyond_noise"] is None
+    return state, found
+
+
+def test_seeds_that_change_nothing_give_no_verdict_on_noise(search):
+    state, found = confirmed(search, lambda config: ([config["x"]], 1.0))
+    assert all("All its seeds gave the same score" in each for each in (state.standing.reason, str(found)))
+    assert state.standing.reason.endswith("Its fresh runs are the trials 3, 4, 5, 6.")
+
+
+def test_a_winner_that_diverged_on_some_seeds_is_said_to_have(search):
+    scores = {0.0: iter([0.0, 0.001, math.nan, 0.002, math.nan])}
+    noise = random.Random(0)
+
+    def curve(config):
+        return [next(scores[0.0]) if config["x"] == 0 else 1 + noise.random() / 100], 1.0
+
+    state, found = confirmed(search, curve)
+    assert all("2 of its 4 seeds failed or diverged" in each for each in (state.standing.reason, str(found)))
+    [caveat] = caveats.of_trial(state.trials[state.standing.best], state.settings)
+    assert caveat.endswith("failed or diverged on 2 of 4 seeds.")

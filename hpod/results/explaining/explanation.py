@@ -152,8 +152,8 @@ class _Explainer:
                 yield dataclasses.asdict(bound) | {"objective": objective, "suggestion": wider and wider.text}
 
     def _standing_lines(self, winner: dict[str, Any] | None) -> Iterator[str]:
-        if winner:
-            yield from margins.margin_lines(winner, self._objectives[0])
+        if winner and self._best:
+            yield from margins.margin_lines(winner, self._best.spread, self._objectives[0])
         elif self._front:
             yield margins.front_line(self._front, self._ranked, self._objectives)
         else:

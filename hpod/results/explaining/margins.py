@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from hpod.model.progress import Objective
-from hpod.model.spreads import differ
+from hpod.model.spreads import differ, doubts, is_constant
 from hpod.model.states import TrialState
-from hpod.model.trial import Trial, dominates
+from hpod.model.trial import Spread, Trial, dominates
 from hpod.model.units import count
 from hpod.results.explaining.phrases import listed
 
@@ -64,6 +64,8 @@ def _standing(trial: Trial, objective: Objective) -> dict[str, Any]:
 def _beyond_noise(winner: Trial, other: Trial, objective: Objective, luck: float) -> bool | None:
     if winner.spread is None or other.spread is None or min(winner.spread.runs, other.spread.runs) < 2:
         return None
+    if winner.spread.failed or (is_constant(winner.spread) and is_constant(other.spread)):
+        return None
     return differ(winner.spread, other.spread, objective.name, luck)
 
 
@@ -74,7 +76,7 @@ def _luck(winner: Trial, others: Sequence[Trial], objective: Objective) -> float
     return math.sqrt(2 * math.log(equals))
 
 
-def margin_lines(winner: dict[str, Any], objective: Objective) -> Iterator[str]:
+def margin_lines(winner: dict[str, Any], spread: Spread | None, objective: Objective) -> Iterator[str]:
     rivals = {f"trial {each['trial']}": each for each in winner["runners_up"]}
     if baseline := winner["baseline"]:
         rivals = {f"the baseline ({baseline['score']:.4g})": baseline} | rivals
@@ -83,9 +85,11 @@ def margin_lines(winner: dict[str, Any], objective: Objective) -> Iterator[str]:
     gaps = listed([_gap(name, each["behind_by"]) for name, each in rivals.items()])
     yield f"{who} leads with {objective.name} {winner['score']:.4g}{seeds}{': ' * bool(gaps)}{gaps}."
     verdicts = {name.partition(" (")[0]: each["beyond_noise"] for name, each in rivals.items()}
-    sentences = []
+    sentences = doubts(spread) if spread else []
+    is_doubted = bool(sentences)
     for verdict, sentence in _VERDICTS.items():
-        if names := [name for name, each in verdicts.items() if each is verdict]:
+        names = [name for name, each in verdicts.items() if each is verdict]
+        if names and not (verdict is None and is_doubted):
             sentences.append(sentence.format(listed(names)))
     yield " ".join(sentences)
 
