@@ -18,6 +18,7 @@ hooks:
   - scripts/manual/site.py
 
 validation:
+  omitted_files: warn
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn

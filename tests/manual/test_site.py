@@ -28,13 +28,15 @@ def test_it_builds_strictly_and_fetches_nothing(tmp_path):
     assert 'href="design.html"' in (tmp_path / "contributing.html").read_text()
 
 
-def test_links_that_lead_nowhere_fail_the_build(tmp_path):
+def test_links_that_lead_nowhere_and_a_page_outside_the_navigation_fail_the_build(tmp_path):
     docs = shutil.copytree(ROOT / "docs", tmp_path / "docs")
     with open(docs / "limits.md", "a") as page:
         page.write("\n[a](design.md#no-anchor) [b](no-page.md) [c](../examples/no_example)\n")
+    (docs / "forgotten.md").write_text("# Forgotten\n")
     settings = tmp_path / "mkdocs.yml"
     settings.write_text(f"INHERIT: {ROOT}/mkdocs.yml\nhooks: [{ROOT}/scripts/manual/site.py]\n")
     built = build(tmp_path / "site", "--config-file", settings)
-    warnings = "\n".join(line for line in built.stderr.splitlines() if line.startswith("WARNING"))
+    warnings = "".join(re.findall(r"^WARNING.*(?:\n .*)*", built.stderr, re.MULTILINE))
     assert built.returncode != 0
-    assert all(each in warnings for each in ("#no-anchor", "no-page.md", "examples/no_example")), built.stderr
+    for fault in ("#no-anchor", "no-page.md", "examples/no_example", "forgotten.md"):
+        assert fault in warnings, built.stderr
