@@ -77,7 +77,7 @@ def test_brushing_sorting_and_paging_by_mouse_and_keyboard_are_kept_in_the_addre
     assert tab.numbers() == [5]
 
 
-def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, tab):
+def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, tab, tmp_path):
     trials = f"/experiments/{ended.tuned}/trials"
     page = tab.open(ended.site, f"{trials}/{ended.best['number']}")
     assert tab.plot("curves").evaluate("p => p.data[0].x") == list(range(1, 10))
@@ -88,7 +88,7 @@ def test_a_trial_shows_its_configuration_checkpoint_output_and_reasons(ended, ta
     assert json.loads(copied) == ended.best["config"] and '"decay": 1.0' in copied
     with page.expect_download() as download:
         page.get_by_role("button", name="Download checkpoint").click()
-    folder = ended.box.folder / "checkpoint"
+    folder = tmp_path / "checkpoint"
     ended.box.hpod("best", ended.tuned, "--checkpoint", folder)
     with tarfile.open(download.value.path()) as archive:
         got = {
