@@ -239,9 +239,10 @@ def test_a_conda_environment_with_another_python(box):
     minor = 12 if sys.version_info.minor != 12 else 13
     del box.env["UV_OFFLINE"]
     box.env |= {"CONDA_ENVS_PATH": str(box.folder / "envs")}
-    place = box.folder / "envs/vision"
+    name = f"vision{box.id}"  # micromamba lists it in the home folder, beside those of earlier runs
+    place = box.folder / "envs" / name
     create = ["micromamba", "create", "-qy", "-p", place, "-c", "conda-forge", f"python=3.{minor}"]
-    subprocess.run(create, env=os.environ | {"CONDA_REGISTER_ENVS": "false"}, check=True)
+    subprocess.run(create, check=True)
     (place / "etc/conda/activate.d").mkdir(parents=True, exist_ok=True)
     (place / "etc/conda/activate.d/toolkit.sh").write_text("echo hello\nexport TOOLKIT=$CONDA_PREFIX/kit\n")
     box.write(
@@ -258,8 +259,8 @@ def test_a_conda_environment_with_another_python(box):
         """,
     )
     for how in ({"run": "train.py:train"}, {"command": "python train.py"}):
-        assert box.json("try", experiment(box, **how, python="vision"))["scores"] == {"loss": minor}
-    done = box.hpod("try", experiment(box, run="train.py:train", python="vison"), code=1)
-    assert "no conda environment named vison. Did you mean vision?" in done.stderr
-    box.write("search.py", "import hpod\nhpod.run(lambda config: 1, minimize='loss', python='vision')")
+        assert box.json("try", experiment(box, **how, python=name))["scores"] == {"loss": minor}
+    done = box.hpod("try", experiment(box, run="train.py:train", python=name[1:]), code=1)
+    assert f"no conda environment named {name[1:]}. Did you mean {name}?" in done.stderr
+    box.write("search.py", f"import hpod\nhpod.run(lambda config: 1, minimize='loss', python={name!r})")
     assert f"but its environment has Python 3.{minor}" in box.python("search.py", code=1).stderr

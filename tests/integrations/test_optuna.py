@@ -366,8 +366,10 @@ def test_the_pruning_callback_of_a_library_stops_trials(box):
             return found["valid binary_logloss-mean"][-1]
 
         study = create_study()
-        study.optimize(objective, n_trials=20)
-        assert any(each.state.name == "PRUNED" for each in study.trials) and study.best_params["rate"] > 0.05
+        for rate in [0.3, *(0.02 / 2**halvings for halvings in range(7))]:
+            study.enqueue_trial({"rate": rate})
+        study.optimize(objective, n_trials=8)
+        assert study.trials[-1].state.name == "PRUNED" and study.best_params["rate"] == 0.3
         """,
     )
 

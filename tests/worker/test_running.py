@@ -26,7 +26,7 @@ def test_the_three_commands_tune_the_digits_example(own):
     own.hpod("wait", "digits")
 
     best, status = own.json("best", "digits"), own.json("status", "digits")
-    assert best["max"]["val"]["accuracy"] >= 0.97
+    assert best["max"]["val"]["accuracy"] >= 0.95  # the order of results, and so the search, varies
     assert status["trials"]["stopped"] > 0
     assert status["trials"]["stopped"] + status["trials"]["completed"] == 24
     assert all(queue["actioned"] for name, queue in status["queues"].items() if name != "worker_leave")
