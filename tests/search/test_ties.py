@@ -41,6 +41,16 @@ def test_nobody_is_stopped_on_the_plateau_and_the_best_wins(search, scheduler, w
     assert state.standing.best_score == pytest.approx(max(each.params["x"] for each in state.trials))
 
 
+def test_the_search_does_not_linger_where_the_metric_is_flat(search):
+    def cliff_peak_and_plateau(config):
+        x = config["x"]
+        return [0.3 if x < 0.4 else 0.98 if 0.5 < x < 0.53 else 0.96], 1.0
+
+    keys = {"space": {"x": "uniform(0, 1)"}, "maximize": "accuracy", "trials": 40}
+    bests = [search(cliff_peak_and_plateau, 1, **keys, seed=seed).standing.best_score for seed in range(8)]
+    assert bests == [0.98] * 8
+
+
 def test_auto_sees_through_noise_on_the_plateau(search):
     state = search(late_riser(noise=0.005), 1, searcher="random", **KEYS)
     assert min(stop_steps(state)) > 8

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from hpod.model.plugins import Problem, TrialView
 from hpod.search.gp.encoding import Encoding
 from hpod.search.gp.evidence import Evidence, Sample
-from hpod.search.gp.gaussian_process import Array, GaussianProcess
+from hpod.search.gp.gaussian_process import Array, GaussianProcess, squared_distances
 
 _ANYWHERE = 64
 _NEARBY = 128
@@ -27,6 +27,7 @@ _BOLD_FROM = 8  # trials
 _BOLD_UNTIL = 2 / 3  # of `trials`. What is explored later would hardly be used
 # Improvement is divided by this power of the seconds. At 1, the cheapest corner would fill the search.
 _THRIFT = 0.8
+_FLAT_RADIUS = 0.1  # of a range
 
 
 class Acquisition:
@@ -59,7 +60,16 @@ class Acquisition:
         score = self._model.expected_improvement(encoding.features(self._evidence.pending()), boldness)
         units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
         worth = score(encoding.features(units)) / self._costs(sample, units, steps) ** _THRIFT
-        return units[np.argsort(-worth, kind="stable")]
+        return units[np.argsort(-worth * self._novelty(sample, units), kind="stable")]
+
+    def _novelty(self, sample: Sample, units: Array) -> Array:
+        """From 0 to 1. Where the metric is flat, the model would hope for a lucky draw of noise for ever."""
+        if not sample.flat.any():
+            return np.ones(len(units))
+        features = self._encoding.features(units)
+        flat = self._encoding.features(sample.units[sample.flat])
+        nearest = squared_distances(features, flat).min(1)
+        return np.asarray(np.minimum(1, nearest / _FLAT_RADIUS**2))
 
     def _costs(self, sample: Sample, units: Array, steps: int) -> Array:
         """The seconds that each point is expected to take, start included, as a multiple of the usual."""

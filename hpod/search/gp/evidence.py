@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _BORROWED_NOISE = 0.1
 _LEAST_OWN = 3  # trials, by which to judge a warm start
 _UNFINISHED_NOISE = 2.0  # where a place at the trial's last rung says nothing
 _GRAIN = 0.01  # of the way from the best loss to the median
+_LEAST_TIED = 3  # trials. Two may have the same score by chance
 _quantile = NormalDist().inv_cdf
 
 
@@ -35,6 +37,7 @@ class Sample:
     noise: Array
     borrowed: NDArray[np.bool_]
     seconds: Array  # of the completed trials, and 0 for the others
+    flat: NDArray[np.bool_]  # the trials whose final score several others have too
 
 
 class Evidence:
@@ -130,7 +133,7 @@ class Evidence:
         borrowed = rows[order] < self._borrowed
         noise = _BORROWED_NOISE * borrowed + _UNFINISHED_NOISE * np.sqrt(self._doubts(trials))
         seconds = np.array([each.seconds * (each.state is TrialState.COMPLETED) for each in trials])
-        return Sample(np.array(units), targets, noise, borrowed, seconds)
+        return Sample(np.array(units), targets, noise, borrowed, seconds, _flat(trials) & ~borrowed)
 
     def _doubts(self, trials: Sequence[TrialView]) -> Array:
         """A score from before a trial's end counts only as far as a place at its last rung is trusted."""
@@ -159,6 +162,12 @@ class Evidence:
 
 def _is_unfinished(trial: TrialView) -> bool:
     return trial.state is not TrialState.COMPLETED and not is_bad(trial)
+
+
+def _flat(trials: Sequence[TrialView]) -> NDArray[np.bool_]:
+    scores = [None if _is_unfinished(each) or is_bad(each) else tuple(each.losses) for each in trials]
+    counts = collections.Counter(scores)
+    return np.array([each is not None and counts[each] >= _LEAST_TIED for each in scores])
 
 
 def _aligned(losses: Array, provisional: NDArray[np.bool_]) -> Array:

@@ -18,9 +18,13 @@ _JITTER = 1e-5
 _DIRECT = 24
 
 
-def _distances(one: Array, other: Array) -> Array:
+def squared_distances(one: Array, other: Array) -> Array:
     squares = (one * one).sum(1)[:, None] + (other * other).sum(1) - 2 * one @ other.T
-    return np.asarray(np.sqrt(5 * np.maximum(squares, 0)))
+    return np.asarray(np.maximum(squares, 0))
+
+
+def _distances(one: Array, other: Array) -> Array:
+    return np.asarray(np.sqrt(5 * squared_distances(one, other)))
 
 
 def _matern(distances: Array) -> Array:
