@@ -2,6 +2,8 @@
 
 import pytest
 
+from hpod.broker.indexing import Indexer
+from hpod.broker.sweeping import sweep_once
 from tests.job import Job
 
 pytestmark = pytest.mark.slow
@@ -9,6 +11,8 @@ pytestmark = pytest.mark.slow
 # The bell is capped and read in order. The others hold a document for each live client or supervisor.
 SCANNED_ON_PURPOSE = {"bell", "clients", "supervisors", "system.profile"}
 ALL_EXPERIMENTS = ("experiments", "deleted", "None")  # every document is wanted
+# The broker makes these as it starts, and then every ten minutes.
+SWEEPS = {("experiments", "$expr", "deleted", "None"), ("blobs.files", "condemned", "None")}
 CODE = """
 def train(config, trial):
     trial.track(state={})
@@ -35,6 +39,8 @@ def test_every_hot_query_uses_an_index(own):
         job.run(workers=2)
         job.status()
         own.hpod("trials", job.name, "--sort", "score", "--limit", 5)
+        sweep_once(store, tombstones=True)
+        Indexer(store).run_once()
         db.command("profile", 0)
         plans = {}
         for entry in db["system.profile"].find():
@@ -46,4 +52,4 @@ def test_every_hot_query_uses_an_index(own):
     assert {"work", "result", "worker_join", "worker_leave", "rounds", "trials"} <= {
         each[0] for each in plans
     }
-    assert {shape for shape, plan in plans.items() if "COLLSCAN" in plan} <= {ALL_EXPERIMENTS}
+    assert {shape for shape, plan in plans.items() if "COLLSCAN" in plan} <= {ALL_EXPERIMENTS, *SWEEPS}

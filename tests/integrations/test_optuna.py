@@ -55,12 +55,14 @@ def test_a_study_is_optunas_and_agrees_with_hpods_record(box):
 
         study = create_study(study_name=NAME, direction="maximize")
         study.enqueue_trial({"kind": Small, "x": 0.5}, user_attrs={"mine": True})
+        for x in [*(0.6 + each / 100 for each in range(20)), 0.01]:  # the last is sure to be pruned
+            study.enqueue_trial({"kind": Small, "x": x})
         study.optimize(objective, n_trials=25)
         record = hpod.load(NAME)
         assert record.best.score == study.best_value and record.best.number == study.best_trial.number
         states = {"completed": "COMPLETE", "stopped": "PRUNED"}
         assert [states[each.state] for each in record.trials] == [each.state.name for each in study.trials]
-        assert {each.state.name for each in study.trials} == set(states.values())
+        assert study.trials[21].state.name == "PRUNED"
         study.optimize(objective, n_trials=5)
 
         assert isinstance(study, optuna.Study) and len(study.trials_dataframe()) == 30
@@ -69,15 +71,20 @@ def test_a_study_is_optunas_and_agrees_with_hpods_record(box):
         assert first.intermediate_values == dict.fromkeys(first.user_attrs["history"], 100.5)
         for each in study.trials:
             pid, trials, params = each.user_attrs["seen"]
-            assert pid != os.getpid() and trials == each.number + 1 and params == each.params
+            assert pid != os.getpid() and trials == max(22, each.number + 1) and params == each.params
         assert float(pathlib.Path(f"model-{study.best_trial.number}.pt").read_text()) == study.best_value
-        assert sum(each.params["kind"] is Small for each in study.trials[25:]) >= 3
         assert optuna.visualization.plot_optimization_history(study).data
         import pickle
         assert pickle.loads(pickle.dumps(study)).best_value == study.best_value
         """,
     )
     assert "HpodWarning" not in said
+    with box.store() as store:
+        second = store.experiments.by_name(f"{box.id}-2")
+        learnt_from = store.experiments.revision(second.id, 0).warm_start
+    assert len(learnt_from) == 25
+    assert learnt_from[0].params["x"] == 0.5
+    assert learnt_from[0].scores == {"value": 0.5}
 
 
 def test_a_float_comes_near_its_bounds_but_is_never_one_of_them(box):
