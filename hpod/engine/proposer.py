@@ -198,6 +198,7 @@ class Proposer:
         """The baseline, and then the initial configurations."""
         if baseline := self._baseline:
             self._baseline = None
+            self._initial_left = _untried(self._initial_left, [TrialView(point, baseline)])
             return Suggestion(point, baseline, baseline=True)
         space = self._settings.space
         while self._initial_left:

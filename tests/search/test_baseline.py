@@ -40,6 +40,13 @@ def test_it_runs_first_once_and_in_full_though_it_lies_outside(scheduler):
     assert any(each.state is TrialState.STOPPED for each in others)
 
 
+def test_it_stands_for_an_equal_initial_configuration():
+    trials = trials_of(baseline={"x": 0.5}, initial=[{"x": 0.5}, {"x": 0.25}], trials=4)
+    tried = [each.params["x"] for each in trials]
+    assert tried[:2] == [0.5, 0.25]
+    assert tried.count(0.5) == 1
+
+
 def test_it_joins_confirm():
     trials = trials_of(baseline={"x": 5}, trials=6, confirm={"top": 2, "seeds": 3})
     confirming = [each for each in trials if each.confirming]
