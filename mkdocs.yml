@@ -34,15 +34,15 @@ nav:
       - listen.md
       - optuna.md
       - scikit-learn.md
-      - coming-from.md
       - how-to/notebook.md
+      - running.md
       - how-to/cross-validation.md
       - how-to/noisy-rewards.md
       - how-to/warm-up.md
       - how-to/shared-gpu.md
       - warm-start.md
-      - Explaining a search: explaining.md
-      - Rerunning and extending: next-steps.md
+      - explaining.md
+      - next-steps.md
       - ssh.md
       - slurm.md
       - machines.md
@@ -54,7 +54,6 @@ nav:
       - reference/commands.md
       - reference/keys.md
       - reference/python.md
-      - commands.md
       - experiment-file.md
       - trials.md
       - search.md

@@ -94,7 +94,8 @@ def update(name: str, file: str | None, sets: tuple[str, ...], yes: bool, broker
 def retry(name: str, trials: tuple[int, ...], keep_code: bool, broker: str | None) -> None:
     """Run failed or named trials again, with today's code.
 
-    The code is taken afresh from the folder that it was submitted from.
+    They run from their start. The code is taken afresh from the folder that it was submitted from, unless
+    this machine lacks that folder or the function was pickled. A cancelled experiment stays cancelled.
     """
     from hpod.client.snapshot.snapshot import listed
     from hpod.local.wording import change_lines

@@ -55,7 +55,8 @@ def _warn(warnings: Iterable[str]) -> None:
 def enqueue(name: str, sets: tuple[str, ...], broker: str | None, as_json: bool) -> None:
     """Add your own configuration to a search. It starts before any other.
 
-    Parameters that you do not set are those of the best trial so far.
+    Its values must lie in the space. Parameters that you do not set are those of the best trial so far. It
+    counts towards `trials`, except on a grid, and reopens a completed search.
     """
     from hpod.local.wording import settings_line
 
@@ -94,7 +95,8 @@ def rerun(
 ) -> None:
     """Run one trial again here, with its code, values and seed. Nothing is stored.
 
-    TRIAL is a number, or `best`.
+    TRIAL is a number, or `best`. `--set` may go outside the space, and `timeout` does not apply. A trial
+    that was stopped early ends at the same step, unless you change a value.
     """
     from hpod.client.experiment import source_of
     from hpod.local.rerun import Replay

@@ -53,7 +53,10 @@ def trials(
     broker: str | None,
     as_json: bool,
 ) -> None:
-    """List an experiment's trials."""
+    """List an experiment's trials.
+
+    `--filter` may be repeated. For parquet and pkl, `--output` needs pandas and pyarrow.
+    """
     from hpod.results import formats
 
     if output:
@@ -175,7 +178,11 @@ def show(
 @broker_option
 @json_option
 def logs(name: str, trial: int | None, follow: bool, broker: str | None, as_json: bool) -> None:
-    """Print a trial's output, or that of all with their numbers."""
+    """Print a trial's output, or that of all with their numbers.
+
+    It reads as a terminal would have left it, so a progress bar is one line. Of each attempt, the first and
+    the last MiB are kept.
+    """
     if follow and as_json:
         raise click.UsageError("--follow and --json do not go together.")
     experiment = find_experiment(broker, name)

@@ -20,6 +20,14 @@ class HpodCallback(_Callback):  # type: ignore[misc]
     """Reports each evaluation during training, under the Trainer's own names, such as `eval_loss`.
 
     Pass `resume_from_checkpoint=callback.checkpoint` to `train`.
+
+    Set `eval_strategy`, since a step is one evaluation. Resuming needs whole checkpoints, so
+    `save_strategy="best"` and `save_only_model` are refused. After a resume, `load_best_model_at_end`
+    cannot reach an earlier attempt's model, but `hpod best --checkpoint` can.
+
+    If several trials name one `output_dir` outside their working directories, the first keeps it, as the
+    file `.hpod-trial` records. Each later one writes to `trial-NUMBER-SEED` inside it, which
+    `trainer.args.output_dir` then names.
     """
 
     def __init__(self) -> None:

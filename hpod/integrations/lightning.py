@@ -26,6 +26,13 @@ class HpodCallback(_Callback):  # type: ignore[misc]
     """Reports what the module logs after each validation, or after each epoch if there is none.
 
     Pass `ckpt_path=callback.checkpoint` to `fit`.
+
+    For several devices, ask for them with `resources: {gpus: 2}` and use the strategy `ddp`. Under
+    `ddp_spawn` and `ddp_fork` the callback cannot reach the trial. With Lightning's older package name,
+    import `pytorch_lightning` before this callback.
+
+    The trial's own checkpoint is loaded with `weights_only=False`, unless you pass `weights_only` to `fit`.
+    When hpod stops or pauses the trial, loggers are finalised as `success`.
     """
 
     def __init__(self) -> None:

@@ -70,6 +70,13 @@ class Callback:
     driver's round, `trials` holds all trials, and `trial` is the one concerned. Always accept `**info`,
     which holds any further keywords.
 
+    A trial has `number`, `trial_id`, `tag` (or `experiment_tag`), `params`, `config`, `state`, `reason`,
+    `traceback`, `attempt`, `step`, `score`, `last_result` and `dir` (or `local_path`). They show the end of
+    the round, which can be ahead of the event.
+
+    Files that you write in `trial.dir` are exported to the trial's `callbacks/` folder. The folder is
+    uploaded whole when it changes, so keep it small, and flush a file that stays open.
+
     Example:
         class Announce(hpod.Callback):
             def on_trial_complete(self, iteration, trials, trial, **info):
@@ -98,6 +105,8 @@ class Callback:
             stop: The text of the experiment's `stop` expression.
             num_samples: The budget of configurations, or -1 if it is unlimited.
             total_num_samples: That budget times `repeats`, or -1.
+            **info: It has `experiment`, `experiment_id`, `objectives`, `max_steps`, `step_budget` and
+                `time_budget_s`.
         """
 
     def on_step_begin(self, iteration: int, trials: Trials, **info: Any) -> None:
@@ -118,7 +127,11 @@ class Callback:
         """A trial reported. Steps that it repeats after a resume are not told again.
 
         Args:
-            result: The report's metrics, with Ray Tune's usual keys beside them.
+            result: The report's metrics, as `result["val"]["loss"]` or `result["val/loss"]`. Beside them
+                are `trial_id`, `experiment_tag`, `step`, `training_iteration`, `done`, `config`,
+                `timestamp`, `date`, `time_this_iter_s`, `time_total_s`, `hostname` and `pid`. `done` can
+                miss an end, so use `on_trial_complete` for that.
+            **info: Its `metrics` has the metrics alone, by their flat names.
         """
 
     def on_checkpoint(
@@ -129,7 +142,7 @@ class Callback:
         checkpoint: CallbackCheckpoint,
         **info: Any,
     ) -> None:
-        """A checkpoint was stored.
+        """A checkpoint was stored, perhaps after later results were told.
 
         Args:
             checkpoint: It has the `step`, and the `size` in bytes.
@@ -163,6 +176,8 @@ class Callback:
 
     def stop_experiment(self, reason: str = "") -> None:
         """End the search and cancel its running trials, once the current round has been told.
+
+        The experiment then counts as completed. A few more trials may finish meanwhile.
 
         Args:
             reason: Why, in words that `hpod status` shows.

@@ -53,7 +53,7 @@ class Trial:
 
     @property
     def seed(self) -> int:
-        """Its seed, which is the same in every attempt."""
+        """Its seed, which is the same in every attempt. Python, NumPy and torch are seeded from it."""
         return self._job.seed
 
     @property
@@ -86,7 +86,7 @@ class Trial:
 
     @property
     def dir(self) -> Path:
-        """A folder whose files are kept with the trial, and exported."""
+        """A folder whose files are stored when an attempt ends, restored on a resume, and exported."""
         folder = self._folders().files
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -161,7 +161,10 @@ class Trial:
         self._session.state.reach("track")
 
     def steps(self) -> Iterator[int]:
-        """Yield the steps that are still to do, up to `max_steps`, or without end if that is not set."""
+        """Yield the steps that are still to do, up to `max_steps`, or without end if that is not set.
+
+        Each pass of the loop is a step, even if it reports nothing.
+        """
         return self._session.steps()
 
     def report(
@@ -177,8 +180,12 @@ class Trial:
         If the trial is stopped or paused, this raises an exception, so the rest of your function does not
         run. `except Exception` does not catch it.
 
+        It returns at once, except at a step where the scheduler decides. There it waits up to 10 s for the
+        verdict, unless the driver or the broker is away.
+
         Args:
-            metrics: Values by name. They may be nested, and a name may be one such as `val/loss`.
+            metrics: Values by name, which may be NumPy's or tensors. The names of nested dicts are joined
+                with `/`, as in `val/loss`.
             step: The number of this step. By default hpod counts the steps.
             checkpoint: Save a checkpoint now, however recent the last one is.
             **named: More metrics, as keywords.

@@ -28,7 +28,11 @@ class Confirm:
 @dataclass(frozen=True)
 class Checkpointing:
     every_s: float = setting(
-        60.0, DURATION, key="every", meaning="The least time between two saves of a trial."
+        60.0,
+        DURATION,
+        key="every",
+        meaning="The least time between two saves of a trial. It is stretched so that they take under 2% of "
+        "the time. `0` saves at every step, whatever that costs.",
     )
     keep: int = setting(3, NATURAL, meaning="How many of the best trials keep their checkpoints and outputs.")
     to: str | None = setting(

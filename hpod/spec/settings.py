@@ -54,7 +54,7 @@ class Settings:
         verbatim(Text, "a name for the experiment"),
         meaning="The experiment's name. It is unique in the broker, and must be usable as a folder's name.",
         default_is="the function's name or the file's stem, or for `experiment.yaml` its folder's name",
-        see="commands.md#a-second-submit",
+        see="running.md#stopping-and-continuing",
     )
     run: str | None = setting(
         None,
@@ -66,7 +66,7 @@ class Settings:
         None,
         forms.arguments("a command line, or a list of its arguments"),
         meaning="The program that trains one trial, with placeholders such as `{args}` for its values.",
-        see="experiment-file.md#commands",
+        see="programs.md#passing-the-values",
     )
     resume: tuple[str, ...] = setting(
         (),
@@ -83,7 +83,7 @@ class Settings:
         ),
         meaning="How true and false are written on the command line.",
         default_is="`--{name}/`",
-        see="experiment-file.md#booleans",
+        see="programs.md#booleans",
     )
     metrics: dict[str, str] = setting(
         dict,
@@ -308,8 +308,8 @@ class Settings:
         "process",
         Form(Literal["process", "reuse"], "process or reuse"),
         meaning="With `process`, each attempt gets a fresh process. With `reuse`, a worker keeps one "
-        "process from trial to trial.",
-        see="trials.md#where-a-trial-runs",
+        "process from trial to trial, until a trial fails. That saves its start-up, but what one trial leaks "
+        "stays for the next.",
     )
     checkpoint: Checkpointing = setting(
         Checkpointing,
@@ -322,14 +322,14 @@ class Settings:
         verbatim(Word, "the path of a folder"),
         meaning="The folder that is sent to the workers. The file in `run` is looked for there.",
         default_is="the folder of the experiment file or the script",
-        see="commands.md#the-code-snapshot",
+        see="running.md#the-code-snapshot",
     )
     link: tuple[str, ...] | None = setting(
         None,
         verbatim(Word | list[Word], "a list of paths inside the code folder", as_tuple, list),
         meaning="Paths inside `code` that trials share, instead of each getting a copy.",
         default_is="`[data]`",
-        see="commands.md#the-code-snapshot",
+        see="running.md#the-code-snapshot",
     )
     env: dict[str, str] = setting(
         dict,

@@ -20,6 +20,9 @@ class DatasetCache(torch.utils.data.Dataset):  # type: ignore[misc]
 
     Nothing is evicted: epochs visit every sample in turn, so a newcomer is needed no sooner than the rest.
 
+    Put random augmentation after the cache. On CUDA, its `DataLoader` needs `pin_memory=False` and
+    `num_workers=0`.
+
     Args:
         dataset: The dataset to wrap.
         device: Where to keep the samples.

@@ -22,12 +22,16 @@ _PRECISION = tuple(each.name for each in dataclasses.fields(Precision))
 class Optimizer(Block):
     """A torch optimizer that knows its search space, with optional half precision.
 
+    With `half=True` it uses float16, and multiplies the loss by `loss_scale` (1). With
+    `dynamic_loss_scale=True` too, it divides that scale by `scale_factor` (2) at an overflow, and
+    multiplies it after `scale_window` (1000) steps without one. The scale stays between `min_loss_scale`
+    (none) and `max_loss_scale` (2**24).
+
     Args:
         name: A registered name, a class, or an optimizer that is already built.
         params: A model, its parameters or groups of them. They may be given to `init` instead.
         space: Priors that replace the default ones, or add to them.
-        **values: The optimizer's own arguments, and the settings of half precision: `half`, `loss_scale`,
-            `dynamic_loss_scale`, `scale_window`, `scale_factor`, `min_loss_scale` and `max_loss_scale`.
+        **values: The optimizer's own arguments, and the settings of half precision.
 
     Attributes:
         hyperparameters: Its `HyperParameters`.

@@ -10,8 +10,7 @@ from scripts.manual import markup
 
 _INTRODUCTION = """\
 This page lists every command with its options, as `hpod COMMAND --help` does.
-[Working with commands](../commands.md) has the exit codes, and says how commands find the broker and the
-experiment."""
+[Running experiments](../running.md#in-shell-scripts) has the exit codes, and completion for your shell."""
 
 
 def blocks() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""One test for each race in docs/design.md."""
+"""One test for each known race. Its name or its docstring gives the rule that settles it."""
 
 import signal
 import time
@@ -42,6 +42,7 @@ def watch_for_a_lease(stage, condition):
 
 
 def test_a_claim_that_times_out_and_lands_later_is_released(brisk):
+    """Claims carry a token, and doubtful tokens are released at each renewal."""
     brisk.write(
         "late/sitecustomize.py",
         """
@@ -73,6 +74,7 @@ def test_a_claim_that_times_out_and_lands_later_is_released(brisk):
 
 
 def test_a_commit_whose_reply_is_lost_is_not_taken_for_a_rivals(staged, driverless):
+    """Rounds carry their writer's token."""
     stage, connection = staged(), faulty(driverless)
     driver = stage.driver(connection)
     ticket = Actor(stage).start()
@@ -84,6 +86,7 @@ def test_a_commit_whose_reply_is_lost_is_not_taken_for_a_rivals(staged, driverle
 
 
 def test_a_woken_driver_that_commits_first_is_fenced_by_the_takeover(staged, driverless):
+    """The successor repeats its takeover until it wins."""
     stage = staged()
     old = stage.driver()
     ticket = Actor(stage).start()
@@ -106,6 +109,7 @@ def test_a_woken_driver_that_commits_first_is_fenced_by_the_takeover(staged, dri
 
 
 def test_an_old_round_published_late_overwrites_nothing(staged):
+    """Documents are guarded by their round, and halts only get stronger."""
     stage = staged()
     old = stage.driver()
     ticket = Actor(stage).start()
@@ -148,6 +152,7 @@ def test_mongod_dies_between_commit_and_publish(own):
 
 
 def test_a_message_seen_again_counts_once(staged):
+    """Publishing is repeated after a crash, so the engine drops a sequence number that it has seen."""
     stage = staged()
     stage.driver()
     Actor(stage).start().report(1).report(2)
@@ -159,6 +164,7 @@ def test_a_message_seen_again_counts_once(staged):
 
 
 def test_values_that_bson_refuses_and_rounds_past_its_size_are_published(staged, driverless):
+    """Users' values stay inside msgpack bodies, and large ones spill into chunks before the commit."""
     stage = staged()
     stage.driver()
     awkward = {"huge": 2**70, "nul\0key": 1, "$set": "\udc80", "a.b": {1: 2}}
@@ -188,6 +194,7 @@ def test_a_malformed_message_is_set_aside_and_blocks_nothing(staged):
 
 
 def test_a_leave_waits_for_its_supervisors_results(staged, monkeypatch):
+    """Leaves are read first, and wait until those results are drained."""
     monkeypatch.setattr(observing, "BATCH", 2)
     stage = staged()
     stage.driver()
@@ -218,6 +225,7 @@ def test_an_end_for_a_closed_attempt_is_kept_as_superseded(staged):
 
 
 def test_a_renewal_comes_wholly_before_a_death_or_fails_after_it(staged):
+    """Death is a compare-and-set. The supervisor then ends its attempts and takes a new identity."""
     stage = staged()
     leases, saved, late = stage.store.leases, Actor(stage, lease_s=-1), Actor(stage, lease_s=-1)
     checked = leases.now()
@@ -228,6 +236,7 @@ def test_a_renewal_comes_wholly_before_a_death_or_fails_after_it(staged):
 
 
 def test_a_rejoin_is_not_dropped_or_ended_by_the_earlier_leave(staged):
+    """Joins and leaves are numbered."""
     stage = staged()
     driver = stage.driver()
     actor = Actor(stage)
@@ -243,6 +252,7 @@ def test_a_rejoin_is_not_dropped_or_ended_by_the_earlier_leave(staged):
 @pytest.mark.parametrize("action", ["cancel", "pause", "update"])
 @pytest.mark.parametrize("claimed", [True, False])
 def test_a_request_that_meets_a_claim(staged, action, claimed):
+    """One write withdraws the message and halts its holder."""
     stage = staged()
     stage.driver()
     actor = Actor(stage)
@@ -260,6 +270,7 @@ def test_a_request_that_meets_a_claim(staged, action, claimed):
 
 
 def test_a_deleted_name_can_be_reused_while_stale_processes_write(staged):
+    """Ids are random, and a tombstone is swept again."""
     old = staged(name="reused")
     old.driver()
     ticket = Actor(old).start()
@@ -309,6 +320,7 @@ def test_after_a_start_or_a_gap_in_contact_nobody_is_dead_for_a_lease(staged):
 
 
 def test_a_checkpoint_is_deleted_only_once_nothing_refers_to_it(staged, driverless):
+    """Only the driver deletes, and only after the round is committed."""
     stage, connection = staged(checkpoint={"keep": 0}), faulty(driverless)
     driver = stage.driver(connection)
     first = Actor(stage)

@@ -283,6 +283,7 @@ def test_reading_stored_settings_imports_nothing_heavy():
 
 
 def test_the_manuals_examples_load(load):
-    page = (Path(__file__).parents[2] / "docs" / "experiment-file.md").read_text(encoding="utf-8")
-    examples = [block.partition("```")[0] for block in page.split("```yaml\n")[1:]]
+    docs = Path(__file__).parents[2] / "docs"
+    pages = [(docs / name).read_text(encoding="utf-8") for name in ("experiment-file.md", "programs.md")]
+    examples = [page.split("```yaml\n")[1].partition("```")[0] for page in pages]
     assert [load(example, head="").space.names != () for example in examples] == [True, True]

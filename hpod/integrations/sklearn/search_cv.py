@@ -22,14 +22,20 @@ from hpod.model.errors import HpodWarning, InputError
 class HpodSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     """`RandomizedSearchCV` with hpod's search: it learns from the candidates so far, and stops poor ones.
 
-    It has the arguments and the fitted attributes of `RandomizedSearchCV`. These differ:
+    It has the arguments and the fitted attributes of `RandomizedSearchCV`, but does not call the callbacks
+    of `set_callbacks`. These differ:
 
     Args:
         n_iter: The number of candidates. None is tried twice, so a small space may give fewer.
         n_jobs: The number of workers that `fit` starts on this machine. Others that serve the broker help.
-        verbose: Above 0, hpod's progress is shown on stderr.
-        pre_dispatch: With a `random_state`, how many candidates may be under way at once.
-        random_state: Makes the search repeatable, for the same `n_jobs` and `pre_dispatch`.
+            Fits always run in another process, so cloudpickle must be able to send the estimator.
+        verbose: Above 0, hpod's progress is shown on stderr. What an estimator prints goes to `hpod logs`.
+        pre_dispatch: With a `random_state`, how many candidates may be under way at once. By default that
+            is twice `n_jobs`, or one for a single worker.
+        random_state: Makes the search repeatable, for the same `n_jobs` and `pre_dispatch`. Without it, no
+            worker ever waits for a slower one.
+        error_score: It also goes to a candidate whose process crashes twice. Under `"raise"` the failed fit
+            is repeated in your process, to raise its own exception.
         stop_early: Whether a candidate that trails the best is stopped before its last fold. None is if
             `refit` is a callable, or if there are several scorers and `refit` names none.
 

@@ -32,8 +32,11 @@ class Explanation:
         name: The experiment's name.
         trials: How many configurations had ended.
         lines: The findings, in words.
-        winner: The best trial and its lead over the others, or None.
-        bounds: The ranges that look too narrow, each with its `parameter` and `side`.
+        winner: The best `trial`, with its `score`, `runs` and `is_baseline`, or None with several
+            objectives. Its `baseline` and `runners_up` also have `behind_by`, and `beyond_noise`, which is
+            None without several seeds.
+        bounds: The ranges that look too narrow. Each has its `parameter`, the `side` (`lower` or `upper`),
+            the bound's `value`, the `objective`, and a prior as `suggestion`, or None.
         importance: Each parameter's share in the first objective, largest first. It is empty if the trials
             cannot tell.
         importance_by_objective: The same for each objective.
@@ -41,8 +44,11 @@ class Explanation:
         idle: The parameters that made no difference.
         more_trials: Whether more trials would help: `unlikely`, `possible`, or None if it is too early.
         still_learning: Whether the best trial was still improving at its last step.
-        early_steps: How well early steps foretold the final order.
-        failures: The groups of trials that failed, and where in the space they lie.
+        early_steps: How well early steps foretold the final order. It has `agreement` by step,
+            `foretold_from`, `stopped_in_doubt`, `steps`, `stopped`, `saved_steps` and `saved_seconds`.
+        failures: The regions in which trials failed. Each has a `kind` (`failed` or `diverged`), an
+            expression for `--filter` as `where`, and the `count` `of` how many trials there. For the
+            failures in no region, `where` is None.
         next: The keys of the experiment to run next.
     """
 
