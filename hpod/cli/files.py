@@ -144,4 +144,7 @@ def import_(file: Path) -> None:
     """Print a W&B sweep file as an experiment file."""
     from hpod.spec.wandb import convert_sweep
 
-    click.echo(convert_sweep(file).rstrip("\n"))
+    text = convert_sweep(file)
+    click.echo(text.rstrip("\n"))
+    if "# EDIT" in text:  # the text usually goes to a file, unread
+        click.echo("warning: The result needs changes. Read its comments that start with EDIT.", err=True)

@@ -28,7 +28,7 @@ def build(
 ) -> str:
     """The path of its interpreter. `python` is a version, or the path of the interpreter to start from."""
     inputs = Inputs(requirements, files)
-    python = python or _default_python(requirements, files, inputs)
+    python = python or _default_python(inputs)
     names = inputs.names()
     content = [(name, hashlib.sha256(files[name].read_bytes()).hexdigest()) for name in names]
     settings = sorted((name, value) for name, value in variables.items() if _DECIDING.fullmatch(name))
@@ -48,10 +48,9 @@ def build(
     return str(cache.once(link, fill) / "venv/bin/python")
 
 
-def _default_python(requirements: Requirements, files: Mapping[str, Path], inputs: Inputs) -> str:
-    pinned = files.get(requirements.beside(".python-version"))
-    if pinned and (version := re.search(r"^\d\S*", pinned.read_text("utf-8-sig"), re.MULTILINE)):
-        return version[0]
+def _default_python(inputs: Inputs) -> str:
+    if inputs.pinned_python:
+        return inputs.pinned_python
     try:
         suits = platform.python_version() in SpecifierSet(inputs.requires_python or "", prereleases=True)
     except InvalidSpecifier:  # uv will say what is wrong with it

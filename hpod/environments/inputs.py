@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from hpod.model.errors import InputError
+from hpod.model.text_files import read_text
 from hpod.spec.requirements import Format, Requirements
 
 if sys.version_info >= (3, 11):
@@ -25,6 +26,7 @@ _INCLUDE = re.compile(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)")
 _PLACE = re.compile(r"(?:-[efi]|--editable|--find-links|--(?:extra-)?index-url)[\s=]*(.+)|[^@/]+@\s*(.+)")
 _BARE_PATH = re.compile(r"\..*|[^\s;]*/.*|.*\.(whl|zip|tar\.gz)")
 _AFTER_PATH = re.compile(r"\s*(\[[\w.,\s-]*\])?\s*(;.*|\s--hash.*|#egg=.*)?$")
+_PINNED_VERSION = re.compile(r"^\s*(?:c?python[-@]?)?(\d\S*)", re.MULTILINE)
 #: The keys of uv's settings and of lock files that may name a file or folder.
 _PATH_KEYS = {"path", "editable", "directory", "virtual", "registry", "url", "find-links"}
 
@@ -36,10 +38,14 @@ class Inputs:
         self.files: set[str] = set()  # those that are named one by one
         self.folders: set[str] = set()  # local packages and folders of wheels
         self.requires_python: str | None = None
+        self.pinned_python: str | None = None  # the version in .python-version
         self._requirements = requirements
         self._known = files
         self._add_file(requirements.file, "")
         self.files |= {requirements.beside(each) for each in ("uv.toml", ".python-version")} & files.keys()
+        if (pin := requirements.beside(".python-version")) in files:
+            version = _PINNED_VERSION.search(self._text(pin))
+            self.pinned_python = version[1] if version else None
         if requirements.format is Format.REQUIREMENTS:
             self._read_lines(requirements.file)
         elif requirements.format is not Format.PYPROJECT:
@@ -87,13 +93,14 @@ class Inputs:
         name = self._requirements.beside("pyproject.toml")
         self._add_file(name, self._requirements.file)
         content = self._toml(name)
-        project = content.get("project", {})
-        self.requires_python = self.requires_python or project.get("requires-python")
-        if not project or {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
+        project = _field(content, "project", dict, name)
+        written = _field(content, "project.requires-python", str, name)
+        self.requires_python = self.requires_python or written or None
+        dynamic = _field(content, "project.dynamic", list, name)
+        if not project or {"dependencies", "optional-dependencies"} & set(dynamic):
             self.folders.add(self._requirements.folder)  # only its build backend knows what it reads
-        settings = content.get("tool", {}).get("uv", {})
-        self._add_paths(settings, name)
-        for member in settings.get("workspace", {}).get("members", ()):
+        self._add_paths(_field(content, "tool.uv", dict, name), name)
+        for member in _field(content, "tool.uv.workspace.members", list, name):
             pattern = self._requirements.beside(f"{member}/pyproject.toml")
             self.folders |= {posixpath.dirname(each) for each in self._known if fnmatchcase(each, pattern)}
 
@@ -117,10 +124,16 @@ class Inputs:
     def _within(self, path: str) -> list[str]:
         return [each for each in self._known if path in (".", each) or each.startswith(f"{path}/")]
 
+    def _text(self, name: str) -> str:
+        try:
+            return read_text(self._known[name])
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
     def _toml(self, name: str) -> dict[str, Any]:
         try:
-            return tomllib.loads(self._known[name].read_text("utf-8-sig"))
-        except ValueError as error:
+            return tomllib.loads(self._text(name))
+        except tomllib.TOMLDecodeError as error:
             raise InputError(f"{name} is not valid TOML: {error}.") from None
 
 
@@ -128,6 +141,21 @@ class MissingInputError(InputError):
     def __init__(self, subject: str, path: str) -> None:
         super().__init__(f"{subject} is not in the code snapshot")
         self.path = path
+
+
+def _field(content: dict[str, Any], key: str, kind: type, file: str) -> Any:
+    """The value of a dotted key, or an empty one."""
+    parent, _, name = key.rpartition(".")
+    table = _field(content, parent, dict, file) if parent else content
+    value = table.get(name, kind())
+    if not isinstance(value, kind):
+        expected: dict[type, str] = {
+            dict: f"a table, headed [{key}]",
+            list: "a list in square brackets",
+            str: "text in quotes",
+        }
+        raise InputError(f"{file}: {key} must be {expected[kind]}.")
+    return value
 
 
 def _local(written: str, folder: str) -> str | None:

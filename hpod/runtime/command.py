@@ -104,8 +104,9 @@ class _Program:
         try:
             return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
         except OSError as error:
+            cause = program_environment.why_not_started(words[0], error)
             raise InputError(
-                f"command: {words[0]} cannot be run on {socket.gethostname()}: {error}"
+                f"command: {words[0]} cannot be run on {socket.gethostname()}: {cause}"
             ) from None
 
     def _attend(self, timeout_s: float) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -30,6 +32,29 @@ def resolve(job: Job, arguments: list[str]) -> tuple[list[str], dict[str, str]]:
         python = found if found and os.path.dirname(found) != tools else sys.executable
         arguments = [python, *arguments[1:]]
     return arguments, {"PYTHONUNBUFFERED": "1", **os.environ, "PATH": path}
+
+
+def why_not_started(program: str, error: OSError) -> str:
+    """For a script, the system's own words mislead: one with Windows line ends is said not to exist."""
+    path = shutil.which(program) or program
+    try:
+        with open(path, "rb") as file:
+            first_line = file.readline(4096)
+    except OSError:
+        return str(error)
+    if os.sep not in path:
+        return f"it is not on the PATH. Write ./{program}"
+    if not os.access(path, os.X_OK):
+        return "it is not executable. Give it that mode with chmod +x, or put its interpreter in front of it."
+    if first_line.startswith(codecs.BOM_UTF8):
+        return "it begins with a byte-order mark. Save it as UTF-8 without one."
+    if first_line.startswith(b"#!") and first_line.endswith(b"\r\n"):
+        return "it has Windows line ends. Save it with LF line ends."
+    if first_line.startswith(b"#!") and error.errno == errno.ENOENT:
+        return f"the interpreter in its first line, {os.fsdecode(first_line).strip()}, is not there."
+    if error.errno == errno.ENOEXEC and b"\0" not in first_line:
+        return "its first line names no interpreter. Add one such as #!/bin/bash."
+    return str(error)
 
 
 def _in_own_environment(python: str, arguments: list[str]) -> list[str]:

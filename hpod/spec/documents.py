@@ -18,6 +18,7 @@ from ruamel.yaml.reader import ReaderError
 
 from hpod.model.errors import InputError
 from hpod.model.units import format_size
+from hpod.spec import typing_slips
 from hpod.spec.limits import MAX_EXPANDED_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 from hpod.spec.places import Places
 from hpod.spec.values import CURLY_QUOTES, QUOTED, read_word, refuse_lookalikes
@@ -31,6 +32,10 @@ _SHOW = str.maketrans(_STAND_INS, _PUNCTUATION)
 _CALL = re.compile(r"(?:^|[:-] +|[\[,] *)[A-Za-z_][\w.]* ?\(")
 _BRACKET = re.compile(rf"{QUOTED}|[()\"']")
 _INSIDE_VALUE = re.compile(r"config\.|space\..*\[|initial(\[\d+\])?\.")
+_UNDER_VALUES = re.compile(r"(space|config|initial|parameters)[.\[]")  # the last is a W&B sweep's
+_UNDER_PRIORS = re.compile(r"(space|parameters)\.[^\[]*")
+_NO_SPACE_AFTER_COLON = re.compile(r"\s*[\w.]+:[^\s:]+")
+_COLON = re.compile(r"\s*:")
 _TAG = "tag:yaml.org,2002:"
 _TAGS: dict[str, Callable[[str], Any]] = {f"{_TAG}str": str, f"{_TAG}int": int, f"{_TAG}float": float}
 _UNTAGGED = (None, *(_TAG + name for name in ("map", "seq", "bool", "null")))
@@ -111,8 +116,11 @@ class _Builder:
         self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, and what it adds to the counts
         self._values = self._characters = 0
+        self._text = ""
 
     def json(self, text: str) -> Any:
+        if not text.strip():
+            return None
         # JSON is also YAML, whose parser finds the lines, the duplicate keys and the excesses.
         try:
             self._build(text.replace("\t", " "), "")
@@ -145,6 +153,8 @@ class _Builder:
             unclosed = error.context_mark and re.search("flow|quoted|simple key", error.context or "")
             line = (error.context_mark if unclosed else mark).line + 1
             advice = "Check the indentation and brackets, and quote a value that holds any of : [ ] { } ,"
+            if any(map(_NO_SPACE_AFTER_COLON.match, text.split("\n")[max(line - 2, 0) : line])):
+                advice = "Put a space after the colon that ends a key, on this line or the one above."
             if "\t" in "".join(text.split("\n")[mark.line : mark.line + 1]):
                 line = mark.line + 1
                 advice = "YAML allows no tab here: use spaces."
@@ -152,6 +162,7 @@ class _Builder:
             raise _syntax_error(text, line, problem, advice) from None
 
     def _build(self, text: str, key: str) -> Any:
+        self._text = text
         self._events = iter(YAML(typ="safe", pure=True).parse(text))
         found = None
         try:
@@ -201,15 +212,29 @@ class _Builder:
         elif event.tag not in _UNTAGGED:
             self._refuse_tag(event, key)
         elif isinstance(event, events.SequenceStartEvent):
-            value = []
-            for index, item in enumerate(self._until_end()):
-                self.lines[f"{key}[{index}]"] = item.start_mark.line + 1
-                value.append(self._node(item, f"{key}[{index}]", depth + 1))
+            value = self._sequence(event, key, depth)
         else:
             value = self._mapping(key, depth)
         if event.anchor:
             self._anchors[event.anchor] = value, self._values - values, self._characters - characters
         return value
+
+    def _sequence(self, start: Any, key: str, depth: int) -> list[Any]:
+        values: list[Any] = []
+        while not isinstance(event := next(self._events), events.CollectionEndEvent):
+            place = f"{key}[{len(values)}]"
+            self.lines[place] = event.start_mark.line + 1
+            values.append(self._node(event, place, depth + 1))
+        if start.flow_style:
+            self._check_commas(start, key, self._text[start.start_mark.index : event.end_mark.index])
+        return values
+
+    def _check_commas(self, event: Any, key: str, written: str) -> None:
+        if _UNDER_VALUES.match(key):
+            try:
+                typing_slips.check_commas(written, is_prior=bool(_UNDER_PRIORS.fullmatch(key)))
+            except InputError as error:
+                self._fail(event, key, str(error))
 
     def _refuse_tag(self, event: Any, key: str) -> NoReturn:
         tag = str(event.tag).replace(_TAG, "!!")
@@ -232,11 +257,14 @@ class _Builder:
         if event.style:
             return text
         try:
-            dash_before_number = re.match(r"[\u2212\u2013][\d.]", text)
-            edges = text[:1] if dash_before_number or text[:1] in CURLY_QUOTES else ""
+            dash_in_number = re.match(r"([\d.]+[eE])?[\u2212\u2013][\d.]", text)
+            quote = text[:1] if text[:1] in CURLY_QUOTES else ""
+            edges = dash_in_number[0] if dash_in_number else quote
             refuse_lookalikes(edges + "".join(re.findall("[\u00a0\u202f\u200b\ufeff]", text)))
         except InputError as error:
             self._fail(event, key, str(error))
+        if _CALL.match(text):
+            self._check_commas(event, key, text)
         value = self._read_bare(text)
         return text if verbatim and value is not None else value
 
@@ -267,6 +295,9 @@ class _Builder:
                 self._fail(event, key, f"is a duplicate of the key on line {lines[name]}. Remove one.")
             lines[name] = self.lines[key] = event.start_mark.line + 1
             mapping[name] = self._node(next(self._events), key, depth + 1)
+            is_alone = not _COLON.match(self._text, event.end_mark.index)  # as in {a:1}
+            if is_alone and mapping[name] is None and ":" in event.value and not event.style:
+                self._fail(event, parent, f"{name} is read as one word. Put a space after the colon.")
         return merged | mapping
 
 

@@ -34,6 +34,8 @@ def load_file(
     path = Path(path)
     if path.suffix == ".py":
         raise InputError(f"{path}: is Python, not an experiment file. Run hpod init to write one.")
+    if path.suffix in (".toml", ".ini", ".cfg"):
+        raise InputError(f"{path}: an experiment file is YAML or JSON. Run hpod init to write one.")
     data, places = read_document(path, _VERBATIM, lookalikes.read_bare)
     if not isinstance(data, dict):
         found = "is empty" if data is None else f"holds {brief(data)}"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hpod.model.kinds import KINDS_BY_NAME
-from hpod.spec import advice
+from hpod.spec import advice, typing_slips
 from hpod.spec.calls import parse_value
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import PRIOR_NAMES
@@ -17,7 +17,8 @@ SECTIONS = ("space", "config", "initial")
 _CALL = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+) ?\(")
 _TUPLE = re.compile(r"\(.*,.*\)|\(\s*\)")
 _PRODUCT = r"[\d.][\d.eE+\-/() ]*\*[\d.eE+\-*/() ]*[\d)]"
-_NEARLY_NUMBER = re.compile(r"[\d.(+-][\d.eE+\-*/^() ]*")
+_NEARLY_NUMBER = re.compile(r"[\d.(+\u2026-][\d.eE+\-*/^() ]*")
+_POWER_OF_TEN = r"([\d.]+ ?[x*\u00d7] ?)?10\^-?\d+"
 _KEEP = "If it is text, put it in quotes."
 
 
@@ -72,6 +73,8 @@ class Reader:
         if isinstance(written, list):
             if len(written) == 1 and isinstance(written[0], str) and self._is_prior(written[0], key):
                 raise SettingError(key, _prior_in_list(written[0]))
+            if len(written) == 1 and isinstance(written[0], Bare) and " " in written[0]:
+                self._refuse_python(written[0], key, among_numbers=True)  # as NumPy prints an array
             return self._value(written, key)
         is_call = isinstance(written, str) and _CALL.match(written) and not key.endswith(".when")
         if is_call and (product := re.search(rf"[\[,] *({_PRODUCT}) *[\],]", re.sub(QUOTED, "", written))):
@@ -97,6 +100,8 @@ class Reader:
                 key, f"{value} would be text here. A prior stands alone after a name under space. {fix}"
             )
         if isinstance(value, Bare):
+            with at_key(key):
+                typing_slips.check_word(value)
             self._refuse_python(value, key, among_numbers)
         return value
 
@@ -109,7 +114,7 @@ class Reader:
     def _refuse_python(self, text: str, key: str, among_numbers: bool) -> None:
         if _TUPLE.fullmatch(text) and not self._is_command:
             raise SettingError(key, f"YAML reads {text} as text. {_tuple_advice(text)} {_KEEP}")
-        if re.fullmatch(rf"[-(]*{_PRODUCT}", text) and not self._is_command:
+        if re.fullmatch(rf"[-(]*{_PRODUCT}|{_POWER_OF_TEN}", text) and not self._is_command:
             raise SettingError(key, _arithmetic(text))
         if _NEARLY_NUMBER.fullmatch(text) and among_numbers:
             is_version = re.fullmatch(r"\d+(\.\d+){2,}", text)

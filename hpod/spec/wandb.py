@@ -28,6 +28,8 @@ _SWITCHES = {
 
 def convert_sweep(path: Path) -> str:
     path = Path(path)
+    if path.suffix in (".py", ".ipynb"):
+        raise InputError(f"{path}: is Python. Save the sweep's dictionary with json.dump, and import that.")
     sweep, places = read_document(path, ("name", "program", "command"), _read_bare)
     if not isinstance(sweep, dict) or not isinstance(sweep.get("parameters"), dict):
         raise InputError(f"{path}: has no parameters, so it is not a W&B sweep file.")
@@ -134,6 +136,10 @@ class _Converter:
         self._put("command", command_text(words), *converter.notes)
 
     def _objectives(self) -> None:
+        if "goal" in self._sweep:
+            raise SettingError(
+                "goal", "has no effect here, so the metric would be minimised. Indent it under metric."
+            )
         several = self._sweep.pop("metrics", [])
         if not isinstance(several, list):
             raise SettingError("metrics", f"expected a list, got {brief(several)}.")

@@ -51,7 +51,7 @@ class _Reader:
             return "constant"
         if "values" in self.unread:
             return "categorical"
-        if not all(isinstance(self.unread.get(key), int) for key in ("min", "max")):
+        if not all(isinstance(read_word(str(self.unread.get(key))), int) for key in ("min", "max")):
             return "uniform"
         self.notes.append("Whole numbers only, as in W&B, because both bounds are whole.")
         return "int_uniform"
@@ -93,6 +93,8 @@ class _Reader:
         values = self._take("values")
         if not isinstance(values, list):
             raise InputError(f"values must be a list, got {brief(values)}.")
+        if any(isinstance(each, str) and each.count("(") > each.count(")") for each in values):
+            self.notes.append("EDIT: YAML has cut tuples at their commas. Write each as a list, like [1, 2].")
         weights = self.unread.pop("probabilities", [1] * len(values))
         if not isinstance(weights, list) or len(weights) != len(values) or not all(map(is_number, weights)):
             raise InputError("probabilities must be a list with one number for each value.")

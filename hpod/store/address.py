@@ -13,6 +13,7 @@ from pathlib import Path
 
 from hpod.model import codec
 from hpod.model.errors import InputError
+from hpod.model.text_files import read_text
 
 #: The user in a home folder's credentials, who alone can invite.
 OWNER = "owner"
@@ -69,10 +70,7 @@ def parse_address(text: str) -> Address:
     """An invite, a MongoDB URI, or the path of a file that holds one."""
     text = text.strip()
     if not text.startswith(PREFIXES) or os.path.isfile(text):
-        try:
-            text = Path(text).expanduser().read_text(encoding="utf-8-sig").strip()
-        except (OSError, ValueError):
-            text = ""
+        text = _read_file(text)
     if text.startswith(_URI_PREFIXES):
         return Address(uri=text)
     if not text.startswith(_INVITE_PREFIX):
@@ -86,3 +84,21 @@ def parse_address(text: str) -> Address:
         return codec.decode(Address, zlib.decompress(base64.urlsafe_b64decode(packed + "==")))
     except (ValueError, zlib.error):
         raise InputError("The invite is damaged, probably cut short. Copy it again, whole.") from None
+
+
+def _read_file(name: str) -> str:
+    """Empty if there is no such file."""
+    try:
+        text = read_text(Path(os.path.expanduser(name))).strip()
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (OSError, ValueError):
+        return ""
+    if not text.startswith(PREFIXES):
+        raise InputError(
+            f"{name} does not begin with an invite, {_INVITE_PREFIX}..., or a mongodb:// URI. Put that in "
+            "the file alone, without quotes or comments."
+        )
+    if text.startswith(_URI_PREFIXES) and "\n" in text:
+        raise InputError(f"{name} has several lines. Put the URI in the file alone, on one line.")
+    return text

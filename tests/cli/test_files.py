@@ -47,6 +47,8 @@ def test_an_imported_sweep_passes_check(own):
     )
     own.write("experiment.yaml", own.hpod("import", "sweep.yaml").stdout)
     assert own.json("check", "experiment.yaml")["settings"]["space"] == {"lr": "uniform(0.001, 0.1)"}
+    own.write("sweep.yaml", "method: grid\nmetric: {name: acc, goal: Maximize}\nparameters: {n: {value: 1}}")
+    assert "start with EDIT" in own.hpod("import", "sweep.yaml").stderr
 
 
 @pytest.mark.parametrize(

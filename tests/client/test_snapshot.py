@@ -102,6 +102,38 @@ def test_an_entry_file_that_would_be_left_out_is_refused(project):
     assert "train.py" in prepare(project.file).snapshot.entries
 
 
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("./keys.txt", "Leave out the ./"),
+        ("  keys.txt", "Remove the spaces"),
+        ("keys.txt # mine", "a line of its own"),
+        ("lib\\keys.txt", "Write /"),
+        ('"my keys.txt"', "Remove the quotes"),
+    ],
+)
+def test_an_ignore_line_that_cannot_match_what_was_meant_is_named(project, line, fix):
+    project(".hpodignore", f"# see ./notes # 2\n  # indented\nmy\\ notes\n\\#draft\n{line}\n")
+    with pytest.warns(hpod.HpodWarning) as caught:
+        prepare(project.file)
+    (warning,) = caught
+    assert ".hpodignore:5: " in str(warning.message)
+    assert fix in str(warning.message)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_an_ignore_file_that_would_ignore_nothing_is_refused(project, encoding):
+    project(".hpodignore").write_bytes("keys.txt\r\n".encode(encoding))
+    with pytest.raises(hpod.InputError, match=r"\.hpodignore: line 1 is not UTF-8"):
+        prepare(project.file)
+
+
+@pytest.mark.parametrize("text", ["\ufeffhpod1-abcdef\r\n", "hpod1-abc\n  def\n"])
+def test_an_invite_stays_here_however_it_was_saved(project, text):
+    project("lab.txt").write_bytes(text.encode())
+    assert prepare(project.file).snapshot.left_out == {"lab.txt": "an invite"}
+
+
 def test_a_folder_too_large_to_be_code_is_refused(project):
     for number in range(60):
         os.truncate(project(f"images/{number}"), 9 << 20)

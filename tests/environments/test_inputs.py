@@ -69,6 +69,17 @@ def test_a_project_depends_on_its_code_only_where_that_decides(tmp_path, text, o
         ("requirements: r.txt", {"r.txt": "wheels/a.whl", ".hpodignore": "wheels"}, "Add the line !wheels"),
         ("requirements: uv.lock", {"uv.lock": ""}, "uv.lock needs pyproject.toml"),
         ("requirements: pyproject.toml", {"pyproject.toml": "["}, "pyproject.toml is not valid TOML"),
+        ("requirements: pyproject.toml", {"pyproject.toml": "[[project]]"}, "project must be a table"),
+        (
+            "requirements: pyproject.toml",
+            {"pyproject.toml": "[project]\nrequires-python = 3.10"},
+            "project.requires-python must be text in quotes",
+        ),
+        (
+            "requirements: r.txt",
+            {"r.txt": "", ".python-version": "3.12".encode("utf-16")},
+            ".python-version: line 1 is not UTF-8",
+        ),
         ("python: environment.yml", {}, "yaml:3: python: names an interpreter"),
     ],
 )
@@ -76,6 +87,12 @@ def test_refusals(tmp_path, keys, files, error):
     project(tmp_path, files | {"experiment.yaml": f"run: train.py:train\nminimize: loss\n{keys}\n"})
     with pytest.raises(InputError, match=error):
         prepare(tmp_path)
+
+
+@pytest.mark.parametrize("text", ["3.12\r\n", "\ufeff# for torch\n 3.12", "cpython@3.12", "python3.12"])
+def test_a_pinned_python_is_read_as_uv_reads_it(tmp_path, text):
+    files = project(tmp_path, {"r.txt": "", ".python-version": text})
+    assert Inputs(parse_requirements("r.txt"), files).pinned_python == "3.12"
 
 
 def test_a_version_is_kept_as_it_was_written(tmp_path):

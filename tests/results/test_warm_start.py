@@ -45,14 +45,21 @@ def sheet(folder, text, **keys):
         "\ufeffsep=;\r\nLR;Batch size;Opt;Loss\r\n0,01;32;Adam;0,5\r\n;;;\r\n1,00E-04;1.024;SGD;1,125\r\n",
         'My runs\n\nrun, lr, batch-size, opt, loss\na, .01, 32.0, adam, 50%\nb, 0.0001, "1,024", sgd, 1.125\n'
         "c, 0.1, 8, sgd,\nMean, 0.005, 528, , 0.8\n",
-        "lr\tbatch_size\topt\tloss\n0.01\t32\tadam\t0.5\n1e-4\t1024\tsgd\t1.125\n".encode("utf-16"),
+        "lr\tbatch_size\topt\tloss\n0.01\t32\tadam\t0.5\n1e-4\t1024\tsgd\t1.125\n",
+        "run,lr,batch_size,opt,loss\na,0.01,32,adam,tensor(0.5)\nb,1e\u22124,1024,sgd,np.float64(1.125)\n"
+        "Min,1e-4,32,,0.5\nMax,0.01,1024,,1.125\nExported on Monday\n",
+        'lr,batch_size,opt,loss,notes\n0.01,32,adam,0.5,"two,\nlines"\n'
+        'LR,Batch size,Opt,Loss,Notes\n1e-4,1024,sgd,1.125,"best" so far\n',
+        "Value,Params_Lr,Params_Batch_Size,Params_Opt,State\n0.5,0.01,32,adam,TrialState.COMPLETE\n"
+        "0.1,0.1,8,sgd,TrialState.RUNNING\n1.125,1e-4,1024,sgd,Done\n",
         # Ray, whose metric `lr` is where the schedule had come to
         "loss,lr,done,config/lr,config/batch_size,config/opt\n0.5,0,True,0.01,32,adam\n1.125,0,True,1e-4,1024,sgd",
         # W&B's page, and its API
         '"Name","State","lr","batch_size","opt","loss"\n"a","finished","0.01","32","adam","0.5"\n'
         '"b","running","0.1","8","sgd","9"\n"c","finished","0.0001","1024","sgd","1.125"\n',
         ",summary,config,name\n"
-        "0,\"{'loss': 0.5, 'norm': nan}\",\"{'lr': 0.01, 'batch_size': 32, 'opt': 'adam'}\",a\n"
+        "0,\"{'loss': 0.5, 'norm': nan, 'bins': [nan, 1]}\","
+        "\"{'lr': 0.01, 'batch_size': 32, 'opt': 'adam'}\",a\n"
         "1,\"{'loss': 1.125}\",\"{'lr': 0.0001, 'batch_size': 1024, 'opt': 'sgd'}\",b\n",
     ],
 )
@@ -70,6 +77,13 @@ def test_a_table_gives_the_same_trials_however_it_was_saved(tmp_path, text):
         ("batch_size;loss\n32;1,125\n", "line 2: 1,125 may be 1.125 or 1125"),
         ("number,state,score,step,lr,acc,acc.min,acc.max\n0,completed,1,1,0.1,1,1,1\n", "objective loss"),
         ("", "is empty"),
+        ("lr   loss\n0.1  2\n", "only one column.*Separate the cells"),
+        ('lr,loss,notes\n0.1,1,"good\n0.2,2,bad\n', "line 2 has a quote that is not closed"),
+        ('lr,loss,notes\n0.1,1,"good\n0.2,2,"bad"\n', "line 2 has a quote that is not closed"),
+        ("lr,loss\n0.1,0.5\nloss,lr\n0.7,0.2\n", "line 3 is a second header"),
+        ("lr,loss\n0.1,0.5\n\nTest results\nlr,accuracy\n0.1,0.9\n", "line 5 is a second header"),
+        ("lr,opt,loss\n0.1,caf\u00e9,2\n".encode("cp1252"), "line 2 is not UTF-8 text. Save"),
+        ("lr,loss\n0.1,2\n".encode("utf-16"), "line 1 is not UTF-8 text. Save"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, message):
@@ -88,6 +102,43 @@ def test_what_is_left_out_is_told(tmp_path):
         "  left out: 1 trial outside the space",
         "  it has no values of batch_size, opt",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (
+            "lr,loss,status\n0.1,1,done\n0.2,2,Diverged\n",
+            "state is diverged counts as completed, first on line 3",
+        ),
+        (
+            "lr,epoch,loss\n0.2,3,1\n0.1,0,3\n0.1,1,2\n0.1,2,1\n",
+            "lines 3 to 5 look like the steps of one run",
+        ),
+        ("batch_size,loss\n8,1\n10\u00b2,2\n", "line 3 is left out, since its batch_size is"),
+    ],
+)
+def test_a_doubtful_row_is_named(tmp_path, text, warning):
+    with pytest.warns(HpodWarning, match=warning):
+        sheet(tmp_path, text)
+
+
+def test_seeds_and_values_that_look_like_labels_are_trials(tmp_path):
+    text = "pool,monitor,step,loss\n" + "max,loss,9,1\n" * 3 + "mean,loss,,\nmin,loss,9,2\n"
+    found = sheet(tmp_path, text, space={"pool": ["min", "mean", "max"], "monitor": ["loss", "acc"]})
+    assert [each.params["pool"] for each in found.trials] == ["max", "max", "max", "min"]
+
+
+def test_steps_are_read_as_pandas_and_spreadsheets_write_them(tmp_path):
+    text = 'lr,loss,step\n0.1,1,10.0\n0.2,1,"1,200"\n0.3,1,"2,000"\n0.4,1,inf\n0.5,1,\n'
+    assert [each.step for each in sheet(tmp_path, text).trials] == [10, 1200, 2000, 0, 0]
+
+
+def test_merged_cells_are_told_as_missing_values(tmp_path):
+    assert (
+        "it has no value of opt for 1 trial"
+        in sheet(tmp_path, "opt,lr,loss\nadam,0.1,1\n,0.2,2\n").description
+    )
 
 
 def test_choices_of_any_type_are_recognised(tmp_path):

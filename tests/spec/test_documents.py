@@ -98,8 +98,10 @@ def test_bad_yaml_is_named(refusal, text, message):
         ("a.yaml", b"# nothing\n", "is empty"),
         ("a.yaml", b"method: grid\nparameters: {}", "hpod import"),
         ("a.yaml", None, "No such file"),
+        ("a.json", b"", "is empty"),
+        ("a.toml", b"trials = 1", "is YAML or JSON"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_files_are_named(tmp_path, name, data, message):
     if data is not None:

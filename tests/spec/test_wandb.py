@@ -28,6 +28,8 @@ def convert(tmp_path):
     ("written", "prior", "note"),
     [
         ("min: 0, max: 1", "uniform(0, 1, discrete=True)", "Whole numbers"),
+        ("min: '1', max: '8'", "uniform(1, 8, discrete=True)", "Whole numbers"),
+        ("values: [(1,2)]", 'choices(["(1", "2)"])', "EDIT: YAML has cut tuples"),
         ("min: 0, max: 1.0", "uniform(0, 1)", ""),
         ("distribution: uniform, min: 0, max: 1, q: 2", "uniform(0, 1)", "Not used: q: 2"),
         ("distribution: log_uniform_values, min: 1e-4, max: '1e-1'", "loguniform(0.0001, 0.1)", ""),
@@ -148,6 +150,8 @@ def test_a_name_may_also_be_a_prefix(convert):
         ("parameters:\n  a: {distribution: log_uniform, min: 1, max: 1024}", "random", "exponents"),
         ("parameters:\n  a: {min: 0.0, max: 1.0}", "grid", "continuous"),
         ("parameters: {}", "best", "sweep.yaml:3: method"),
+        ("goal: maximize\nparameters: {}", "grid", "sweep.yaml:4: goal: .*Indent it under metric"),
+        ("parameters:\n  a: {values: [0,1, 0,01]}", "grid", "sweep.yaml:5: .*Write 0.01"),
         ("space: {}", "grid", "not a W&B sweep"),
     ],
 )

@@ -115,5 +115,4 @@ def _is_bulky(folder: Path) -> bool:
 def _is_invite(path: Path, status: os.stat_result) -> bool:
     if status.st_size > 8192 or path.suffix == ".py":
         return False
-    words = path.read_bytes().split()
-    return len(words) == 1 and words[0].decode(errors="replace").startswith(PREFIXES)
+    return path.read_text("utf-8-sig", "replace").lstrip().startswith(PREFIXES)

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hpod.model.errors import HpodWarning, InputError
+from hpod.model.text_files import read_text
 from hpod.runtime import git
+
+#: Lines that git's syntax allows, but that name no file that was meant.
+_SLIPS = {
+    r"!?\./": "Leave out the ./ in front",
+    r"\s+[^\s#]": "Remove the spaces in front",
+    r"[^\s#].*\s#\s": "Give the comment a line of its own",
+    r"[\w.-]+\\\w": "Write / in place of the backslash",
+    r'".*"$': "Remove the quotes",
+}
 
 #: Patterns, with the folder that they count from.
 _Patterns = tuple[tuple[Path, Any], ...]
@@ -96,8 +109,24 @@ def _read(path: Path) -> _Patterns:
         return ()
     from pathspec import GitIgnoreSpec
 
-    lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    if path.name == ".hpodignore":
+        lines = _own_lines(path)
+    else:  # to git, it is bytes
+        lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
     return ((path.parent, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+
+
+def _own_lines(path: Path) -> list[str]:
+    """A line that fails to match would send a file to the workers that was meant to stay here."""
+    try:
+        lines = read_text(path).splitlines()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    for number, line in enumerate(lines, 1):
+        if fix := next((fix for slip, fix in _SLIPS.items() if re.match(slip, line)), None):
+            text = f"{path}:{number}: {line!r} is read as in .gitignore, letter for letter. {fix}."
+            warnings.warn(text, HpodWarning, stacklevel=2)
+    return lines
 
 
 def _is_pattern(line: str) -> bool:

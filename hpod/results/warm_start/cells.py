@@ -19,6 +19,10 @@ from hpod.spec.values import is_number, read_word
 _BLANKS = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
+# As Python prints a number of torch or NumPy.
+_WRAPPED = re.compile(r"(?:tensor|np\.(?:float|int)\d+)\(([^,()]+)(?:, \w+=.*)?\)")
+# Full-width characters and dashes. Not all of NFKC, which would make 102 of a squared 10.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | dict.fromkeys((0x2212, 0x2013), ord("-"))
 # By the decimal mark. The other one may group thousands.
 _NUMBERS = {
     mark: re.compile(
@@ -41,11 +45,15 @@ def is_blank(text: str) -> bool:
     return text.lower() in _BLANKS
 
 
+def looks_like_number(text: str) -> bool:
+    return any(form.fullmatch(text) for form in _NUMBERS.values())
+
+
 def literal(text: str) -> Any:
     """A list, tuple or mapping as Python or JSON writes it, or else a bare word."""
     for parse in (ast.literal_eval, json.loads) if text.startswith(("[", "(", "{")) else ():
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(re.sub(r"(?<=: )(nan|-?inf)(?=[,}])", r'"\1"', text))
+            return parse(re.sub(r"([:,] |\[)(nan|-?inf)(?=[,\]}])", r'\1"\2"', text))
     return read_word(text)
 
 
@@ -59,7 +67,12 @@ class Cells:
 
     def number(self, text: str) -> int | float | None:
         """None if it is no number."""
-        text = unicodedata.normalize("NFKC", text)
+        text = text.translate(_TO_ASCII)
+        if wrapped := _WRAPPED.fullmatch(text):
+            value = read_word(wrapped[1])
+            if is_number(value):
+                return value
+            text = wrapped[1]
         if _NOT_FINITE.fullmatch(text):
             return float(text)
         readings = {mark: _read(text, mark) for mark, form in _NUMBERS.items() if form.fullmatch(text)}
@@ -71,6 +84,16 @@ class Cells:
             return readings["."]
         low, high = sorted(readings.values())
         raise InputError(f"{text} may be {low} or {high}. Write it as {low}0 or as {high}.")
+
+    def whole_number(self, text: str) -> int | None:
+        """For a count, in which `1,200` can only be twelve hundred."""
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and not text.endswith("000"):
+            return int(re.sub(r"\D", "", text))
+        try:
+            number = self.number(text)
+        except InputError:
+            return None
+        return int(number) if number is not None and number % 1 == 0 else None
 
     def value(self, text: str, prior: Prior | None) -> Any:
         """The value of the prior that is meant, where there is one."""

@@ -11,7 +11,7 @@ from hpod.model.progress import Objective
 from hpod.spec.settings import Settings
 
 # Optuna and hpod, scikit-learn, Ray and W&B, TensorBoard.
-_PARAMETER = re.compile(r"(params|param|config|hparams)[_./:]")
+_PARAMETER = re.compile(r"(params|param|config|hparams)[_./:]", re.IGNORECASE)
 _METRIC_PREFIXES = ("metrics.", "", "summary.", "last_result.", "values_", "value_", "user_attrs_")
 _SKLEARN = "mean_test_"
 # What tuners add to a table whose parameters have no prefix.
@@ -44,6 +44,7 @@ class Columns:
         #: By objective. One that no column holds is absent.
         self.scores = {each.name: found for each in settings.objectives if (found := self._score(each))}
         self.params = self._declared() if settings.space.names else self._undeclared()
+        self.used = [*self.params.values(), *(each.column for each in self.scores.values())]
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that is there, and is no parameter's."""

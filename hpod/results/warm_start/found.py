@@ -37,4 +37,8 @@ class Found:
         given = {name for each in self.trials for name in each.params}
         if self.trials and (missing := [name for name in settings.space.names if name not in given]):
             lines.append(f"it has no values of {', '.join(missing)}")
+        for parameter in settings.space.parameters:
+            lacking = sum(parameter.name not in each.params for each in usable)
+            if lacking and parameter.name in given and parameter.when is None:
+                lines.append(f"it has no value of {parameter.name} for {count(lacking, 'trial')}")
         return lines

@@ -5,15 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import itertools
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpod.model.errors import InputError, did_you_mean
 from hpod.model.names import flatten
-from hpod.results.warm_start.cells import literal, tidy
-from hpod.results.warm_start.columns import Columns
+from hpod.model.text_files import read_text
+from hpod.results.warm_start.cells import literal, looks_like_number, tidy
+from hpod.results.warm_start.columns import Columns, plain
 from hpod.spec.settings import Settings
 
 _DELIMITERS = ",;\t|"
@@ -36,24 +36,25 @@ class Sheet:
 
 
 def read_sheet(file: Path, settings: Settings) -> Sheet:
-    data = file.read_bytes()
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    lines = io.StringIO(read_text(file), newline="").readlines()
     closest = Columns([], settings)
     for delimiter in _DELIMITERS:
-        rows = _rows(text, delimiter)
+        rows = _rows(lines, delimiter)
         for header in itertools.islice(rows, _MOST_TITLE_ROWS):
             if set(_GROUPS) <= set(header.cells):
                 header, *opened = _with_groups_opened(header, list(rows))
                 rows = iter(opened)
             columns = Columns(header.cells, settings)
             if columns.params and len(columns.scores) == len(settings.objectives):
-                return Sheet(columns, list(_fitted(rows, header)), delimiter)
+                fitted = list(_fitted(rows, columns))
+                _check_quotes(lines, delimiter)
+                return Sheet(columns, fitted, delimiter)
             closest = max(closest, columns, key=lambda each: (_recognised(each, settings), len(each.names)))
     raise InputError(_lack(closest, settings))
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
@@ -63,6 +64,20 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line}: {error}. Look for a quote that is not closed.") from None
+
+
+def _check_quotes(lines: list[str], delimiter: str) -> None:
+    """A quote that is not closed would swallow the rows below it. Within one line it does no harm."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    start = 0
+    for _ in reader:
+        if reader.line_num > start + 1:
+            try:
+                row = lines[start : reader.line_num]
+                next(csv.reader(row, delimiter=delimiter, skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise InputError(f"line {start + 1} has a quote that is not closed. Close it.") from None
+        start = reader.line_num
 
 
 def _with_groups_opened(header: Row, rows: list[Row]) -> list[Row]:
@@ -81,16 +96,28 @@ def _with_groups_opened(header: Row, rows: list[Row]) -> list[Row]:
     return [Row(header.line, names), *map(Row, (row.line for row in rows), cells)]
 
 
-def _fitted(rows: Iterator[Row], header: Row) -> Iterator[Row]:
-    width = len(header.cells)
+def _fitted(rows: Iterator[Row], columns: Columns) -> Iterator[Row]:
+    width = len(columns.names)
+    header = list(map(plain, columns.names))
+    used = {header[at] for at in columns.used}
     for row in rows:
+        cells = row.cells + [""] * (width - len(row.cells))
+        if not any(map(looks_like_number, cells)):
+            names = list(map(plain, cells))
+            if names == header:  # files that were joined repeat it
+                continue
+            # A run without a score may have a column's name for a value, such as `loss` for `monitor`.
+            if used.intersection(names) and all(names[each.column] for each in columns.scores.values()):
+                raise InputError(
+                    f"line {row.line} is a second header, with other columns than the first. "
+                    "Keep each table in a file of its own."
+                )
         if any(row.cells[width:]):
             raise InputError(
                 f"line {row.line} has {len(row.cells)} cells, and the header has {width}. "
                 "Put quotes round a value that holds the separator."
             )
-        if row.cells != header.cells:  # files that were joined repeat it
-            yield Row(row.line, row.cells + [""] * (width - len(row.cells)))
+        yield Row(row.line, cells)
 
 
 def _recognised(columns: Columns, settings: Settings) -> int:
@@ -101,6 +128,8 @@ def _lack(columns: Columns, settings: Settings) -> str:
     names = [name[:40] for name in columns.names if name]
     if not names:
         return "is empty."
+    if len(names) == 1:
+        return f"has only one column, {names[0]!r}. Separate the cells with commas, semicolons, tabs or |."
     has = f"Its columns are {', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)}."
     for name in (each.name for each in settings.objectives if each.name not in columns.scores):
         advice = did_you_mean(name, names)

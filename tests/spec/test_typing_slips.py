@@ -1,0 +1,53 @@
+import pytest
+
+from hpod.spec.values import identity
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("space:\n  x: [500, 1,024]", "Write 1024 or 1.024."),
+        ("space:\n  x: grid([500, 1,024])", "Write 1024 or 1.024."),
+        ("space:\n  x: [0,25, 1,5]", "Write 0.25."),
+        ("space:\n  x: uniform(0,1; 0,5)", "Write 0.1."),
+        ("space:\n  x: [0.1 0.2]", "with commas between"),
+        ("space:\n  x: [1, 2, \u2026, 9]", "Write each number"),
+        ("space:\n  x: [32\uff0c64]", "Write 32,64."),
+        ("space:\n  x: [1e\u22123, 1e\u22124]", "plain minus sign"),
+        ("space:\n  x: [10^-3, 3x10^-4]", "not worked out"),
+        ("space:\n  x:[1, 2]\n  y: [3]", "Put a space after the colon"),
+        ("config:\n  x: {a:1}", "Put a space after the colon"),
+        ("config:\n  x: 0,001", "Write 0.001."),
+        ("config:\n  x: 0.1,", "Remove the comma"),
+        ("config:\n  x: False,", "Remove the comma"),
+        ("config:\n  x: 0.1# best", "Begin a comment with a space and #"),
+        ("config:\n  x: false // for now", "Begin a comment with a space and #"),
+    ],
+)
+def test_a_slip_is_refused_with_its_place_and_its_fix(refusal, text, fix):
+    error = refusal(text)
+    assert error.startswith(("e.yaml:4: ", "e.yaml:5: not valid YAML"))
+    assert fix in error
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        ("[0,1,2]", [0, 1, 2]),
+        ("[64,128, 256,512]", [64, 128, 256, 512]),
+        ("[01,02]", [1, 2]),
+        ("[1, # not 1,024\n    2]", [1, 2]),
+        ("[[0,0, 8,8]]", [[0, 0, 8, 8]]),
+        ("['1,024', '0.1,', 'a:1']", ["1,024", "0.1,", "a:1"]),
+        ("[{pkg:Class: null}, 12:30,01:00]", [{"pkg:Class": None}, "12:30", "01:00"]),
+        ("\n    - 0,\n    - 0,1\n    - C#\n    - rms prop", ["0,", "0,1", "C#", "rms prop"]),
+        ("[\u4f60\u597d\uff0c\u4e16\u754c]", ["\u4f60\u597d\uff0c\u4e16\u754c"]),
+    ],
+)
+def test_what_is_meant_passes(load, written, values):
+    assert identity(list(load(f"space:\n  x: {written}").space["x"].prior.values)) == identity(values)
+
+
+def test_a_command_keeps_its_commas(load):
+    loaded = load(head="command: fit --sizes 1,024 --rate 0,01\nminimize: loss\n")
+    assert list(loaded.command) == ["fit", "--sizes", "1,024", "--rate", "0,01"]
