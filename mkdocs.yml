@@ -29,6 +29,7 @@ nav:
       - tutorial.md
   - How-to:
       - your-code.md
+      - coming-from.md
       - init.md
       - programs.md
       - listen.md
