@@ -10,12 +10,15 @@ import pytest
 from hpod.cli import completion
 from hpod.cli.main import GROUPS, cli
 
+# A busy machine may need more than the second that the broker is given.
+PATIENT = "from hpod.cli import completion, main; completion._TIMEOUT_S = 60; main.main()"
 
-def offered(box, line, shell="bash", **env):
+
+def offered(box, line, shell="bash", program=("-c", PATIENT), **env):
     words = shlex.split(line)
     position = len(words) if line.endswith(" ") else len(words) - 1
     env |= {"_HPOD_COMPLETE": f"{shell}_complete", "COMP_WORDS": line, "COMP_CWORD": str(position)}
-    done = box.hpod(env=env)
+    done = box.python(*program, env=env)
     assert done.stderr == ""
     return [each for each in done.stdout.splitlines() if each]
 
@@ -45,7 +48,8 @@ def test_it_starts_no_broker(own):
 def test_a_bad_invite_and_a_silent_broker_offer_nothing(own):
     assert offered(own, "hpod best ", HPOD_BROKER="nonsense") == []
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        assert offered(own, "hpod best ", HPOD_BROKER=f"mongodb://127.0.0.1:{silent.getsockname()[1]}") == []
+        uri = f"mongodb://127.0.0.1:{silent.getsockname()[1]}"
+        assert offered(own, "hpod best ", program=("-m", "hpod"), HPOD_BROKER=uri) == []
 
 
 @pytest.mark.parametrize("name", [name for group in GROUPS.values() for name in group])

@@ -73,6 +73,9 @@ class Tab:
 
     def open(self, site, path):
         self.page.goto(f"{site.address}#{path}")
+        if re.fullmatch(r"/experiments/[^/]+", path):
+            # The explanation comes later than the rest, and moves all below it from under the mouse.
+            self.page.locator("#explanation li", has_not_text="Working it out").first.wait_for()
         return self.page
 
     def excuse_failed_requests(self):

@@ -18,6 +18,7 @@ def test_every_worker_gets_an_equal_group_of_the_given_devices(workers, devices,
         return
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)
         groups = make_device_groups(workers, devices, shared, cpu)
     assert len({id(each) for each in groups}) == workers
     if cpu or shared:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -233,16 +234,27 @@ def test_listen_hears_a_library_that_only_the_environment_has(box):
         assert found["scores"] == {"loss": 0.125}
 
 
+def create_conda_environment(place, home, package):
+    """micromamba lists each one in the home folder, so it gets another, with the same settings and cache."""
+    home.mkdir()
+    for name in (".condarc", ".mambarc"):
+        if (Path.home() / name).exists():
+            (home / name).symlink_to(Path.home() / name)
+    cache = json.loads(subprocess.check_output(["micromamba", "info", "--json"]))["package cache"][0]
+    env = os.environ | {"HOME": str(home), "CONDA_PKGS_DIRS": cache}
+    command = ["micromamba", "create", "-qy", "-p", place, "-c", "conda-forge", package]
+    subprocess.run(command, env=env, check=True)
+
+
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is not installed")
 def test_a_conda_environment_with_another_python(box):
     """Python comes from conda-forge, and hpod's compiled libraries for it from the package index."""
     minor = 12 if sys.version_info.minor != 12 else 13
     del box.env["UV_OFFLINE"]
     box.env |= {"CONDA_ENVS_PATH": str(box.folder / "envs")}
-    name = f"vision{box.id}"  # micromamba lists it in the home folder, beside those of earlier runs
+    name = f"vision{box.id}"  # hpod finds the user's own environments too
     place = box.folder / "envs" / name
-    create = ["micromamba", "create", "-qy", "-p", place, "-c", "conda-forge", f"python=3.{minor}"]
-    subprocess.run(create, check=True)
+    create_conda_environment(place, box.folder / "conda home", f"python=3.{minor}")
     (place / "etc/conda/activate.d").mkdir(parents=True, exist_ok=True)
     (place / "etc/conda/activate.d/toolkit.sh").write_text("echo hello\nexport TOOLKIT=$CONDA_PREFIX/kit\n")
     box.write(

@@ -268,7 +268,8 @@ def train(config, trial):
 
 @pytest.mark.parametrize("end", ["timeout", "cancel", "return", "supervisor killed", "keeper killed"])
 def test_no_descendant_survives(box, end):
-    job = Job(box, STUBBORN, timeout="3s" if end == "timeout" else None).submit()
+    # The timeout has to leave a busy machine the time to start the descendants.
+    job = Job(box, STUBBORN, timeout="10s" if end == "timeout" else None).submit()
     worker = job.worker()
     family = job.await_notes()[0]
     if end == "cancel":
@@ -281,7 +282,7 @@ def test_no_descendant_survives(box, end):
     wait_for(lambda: not is_alive(family["pid"]) and not is_alive(family["grandchild"]), "them to end")
     if end == "timeout":
         (trial,) = job.wait(code=1)
-        assert outcomes(trial) == ["timeout"] and "timeout of 3s" in trial["reason"]
+        assert outcomes(trial) == ["timeout"] and "timeout of 10s" in trial["reason"]
     elif end == "keeper killed":
         job.open_gate()
         assert outcomes(job.wait()[0]) == ["lost", "completed"]

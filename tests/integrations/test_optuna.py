@@ -405,7 +405,7 @@ def test_a_later_trial_does_not_keep_a_retry_from_the_only_worker(box):
 @needs_affinity
 def test_all_workers_include_those_that_were_there_before(brisk):
     other = brisk.start("worker", "--cpu", "--workers", 2)
-    wait_for(lambda: other.output)
+    wait_for(lambda: "is ready" in other.output, "the worker to register")
     objective = """
     def objective(trial):
         pathlib.Path(f"began-{trial.number}").touch()

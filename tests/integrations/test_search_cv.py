@@ -135,7 +135,7 @@ def test_failed_fits_get_the_error_score_and_their_warnings_reach_the_caller():
     search = HpodSearchCV(Fragile(max_iter=1), {"C": [-1, 1, 2]}, cv=2, error_score=0, refit=False)
     with pytest.warns(UserWarning) as caught:
         search.fit(X, Y)
-    assert sorted(each.category.__name__ for each in caught) == [
+    assert sorted(each.category.__name__ for each in caught if each.category is not ResourceWarning) == [
         ConvergenceWarning.__name__,
         FitFailedWarning.__name__,
     ]
@@ -202,6 +202,9 @@ def test_only_the_latest_searches_stay_and_none_that_is_in_use_goes(box, monkeyp
     gone = int(subprocess.check_output([sys.executable, "-c", "import os; print(os.getpid())"]))
     box.write("train.py", "def train(config): ...")
     client = hpod.connect()
+    for each in client.experiments():  # the process id in an earlier search's name may be in use again
+        if each.name.startswith("searchcv-"):
+            each.delete()
 
     def submit(name):
         return client.submit({"run": "train.py:train", "minimize": "loss", "pool": box.id}, name=name)

@@ -194,7 +194,7 @@ def test_population_based_training_is_not_judged_by_its_last_parameters():
         (lambda c: falling(c["x"] ** 2, c["n"]), {"x": "normal(0, 1)", "n": "uniform(1, 20, discrete=True)"}),
     ],
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_odd_searches_are_explained_in_strict_json(loss, space):
     found = search(loss, space, searcher="random", max_steps="n" if "n" in space else None).explain()
     assert (

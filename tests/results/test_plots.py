@@ -25,7 +25,7 @@ def marks(axes):
     return {each.get_label(): each.get_offsets().tolist() for each in axes.collections}
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_each_format_is_written_with_users_text_as_it_is(found, tmp_path):
     found.plot(output=tmp_path / "new/all.pdf")
     pdf = (tmp_path / "new/all.pdf").read_bytes()

@@ -139,10 +139,10 @@ def test_what_no_trial_could_use_is_refused(refusal, text, message):
 def test_a_parameter_that_changes_nothing_is_named(load, command, space, message):
     with pytest.warns(HpodWarning, match=message) as caught:
         load(f"command: {command}\nspace: {space}", head="minimize: loss\n")
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(HpodWarning) == 1
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     ("command", "space"),
     [

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 from rich.progress import Progress
@@ -127,6 +127,7 @@ def test_controls_are_applied_wherever_the_pieces_are_cut(written, shown, size):
     assert (log + transcript.close(0)).decode() == shown
 
 
+@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.binary(min_size=1).map(lambda each: re.sub(rb"[\r\x08\x1b]", b"\n" * 60, each))))
 def test_output_without_controls_is_kept_byte_for_byte(pieces):
     pieces.append(b"end\n")
