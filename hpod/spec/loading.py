@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 import types
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpod.model.errors import InputError
+from hpod.model.errors import HpodWarning, InputError
 from hpod.spec import checks, classes, command_checks, functions, lookalikes, schema
 from hpod.spec.documents import read_document
 from hpod.spec.overrides import apply_set, parse_set
@@ -123,7 +124,10 @@ def _load(
 def _read_values(data: dict[str, Any], places: Places, is_command: bool) -> dict[str, Any]:
     is_yaml = bool(places.file) and not places.file.lower().endswith(".json")
     in_yaml = {key: value for key, value in data.items() if is_yaml and key not in places.keywords}
-    read = lookalikes.Reader(has_quotes=True, is_command=is_command).read(in_yaml, "")
+    reader = lookalikes.Reader(has_quotes=True, is_command=is_command)
+    read = reader.read(in_yaml, "")
+    for doubt in reader.doubts:
+        warnings.warn(str(places.explain(doubt)), HpodWarning, stacklevel=2)
     values: dict[str, Any] = plain(data | lookalikes.unmarked(read))
     others = {key: value for key, value in values.items() if key not in in_yaml}
     lookalikes.Reader(has_quotes=False, is_command=is_command).read(others, "")

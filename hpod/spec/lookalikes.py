@@ -11,7 +11,7 @@ from hpod.spec import advice, typing_slips
 from hpod.spec.calls import parse_value
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import PRIOR_NAMES
-from hpod.spec.values import QUOTED, brief, is_number, read_word
+from hpod.spec.values import FALSE_IN_YAML_1_1, QUOTED, brief, is_number, read_word
 
 SECTIONS = ("space", "config", "initial")
 _CALL = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+) ?\(")
@@ -50,6 +50,8 @@ class Reader:
     def __init__(self, has_quotes: bool, is_command: bool) -> None:
         self._has_quotes = has_quotes
         self._is_command = is_command
+        #: What was read and may be meant either way.
+        self.doubts: list[SettingError] = []
 
     def read(self, value: Any, key: str) -> Any:
         """The setting under a dotted key, or all of them under the empty key."""
@@ -103,6 +105,9 @@ class Reader:
             with at_key(key):
                 typing_slips.check_word(value)
             self._refuse_python(value, key, among_numbers)
+            if value.lower() in FALSE_IN_YAML_1_1 and not self._is_command:
+                fix = f"Write false, or '{value}' in quotes if it is text."
+                self.doubts.append(SettingError(key, f"{value} is text, which Python takes for true. {fix}"))
         return value
 
     def _is_prior(self, text: str, key: str) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 from hpod.model.errors import InputError
 from hpod.model.kinds import KINDS
 
+FALSE_IN_YAML_1_1 = ("no", "off")  # as PyYAML reads them. Here they are text
 WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),

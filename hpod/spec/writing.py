@@ -9,15 +9,16 @@ from typing import Any
 
 from hpod.model.errors import InputError
 from hpod.spec.command import split_command
-from hpod.spec.values import read_word, write_value
+from hpod.spec.values import FALSE_IN_YAML_1_1, read_word, write_value
 
 _WIDTH = 100
 
 
 def yaml_value(value: Any) -> str:
     """On one line, and without quotes where none are needed."""
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value) and read_word(value) == value:
-        return value
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
+    if is_word and read_word(value) == value and value.lower() not in FALSE_IN_YAML_1_1:
+        return str(value)
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in write_value(value))
 
 

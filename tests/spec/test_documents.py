@@ -10,6 +10,7 @@ CLEAN = "name: café run\ncommand: train {args}\nminimize: loss\nspace:\n  lr: [
 AS_JSON = {"name": "café run", "command": "train {args}", "minimize": "loss", "space": {"lr": [1e-05, 0.1]}}
 
 
+@pytest.mark.filterwarnings("ignore:.*Python takes for true")
 def test_scalars_follow_yaml_1_2(load):
     config = load(
         "config: {a: [1e-4, no, on, off, 12:00:00, 2024-01-01, None, 'None', 010, True, 10_000]}"

@@ -1,6 +1,8 @@
 import pytest
 
+from hpod.model.errors import HpodWarning
 from hpod.spec.values import identity
+from hpod.spec.writing import yaml_value
 
 
 @pytest.mark.parametrize(
@@ -51,3 +53,17 @@ def test_what_is_meant_passes(load, written, values):
 def test_a_command_keeps_its_commas(load):
     loaded = load(head="command: fit --sizes 1,024 --rate 0,01\nminimize: loss\n")
     assert list(loaded.command) == ["fit", "--sizes", "1,024", "--rate", "0,01"]
+
+
+@pytest.mark.parametrize("text", ["config:\n  amp: off", "space:\n  bias: [Yes, No]"])
+def test_a_word_that_other_readers_take_for_false_is_warned_of(load, text):
+    with pytest.warns(HpodWarning, match="e.yaml:4: .* takes for true. Write false") as caught:
+        load(text)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_such_a_word_is_text_in_quotes_in_a_command_and_as_hpod_writes_it(load):
+    assert load("config: {amp: 'off'}").config == {"amp": "off"}
+    assert load(f"config:\n  amp: {yaml_value('Off')}").config == {"amp": "Off"}
+    assert load("config: {amp: no}", head="command: fit {args}\nminimize: loss\n").config == {"amp": "no"}
