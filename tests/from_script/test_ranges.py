@@ -32,7 +32,7 @@ def option(name, value, **more):
         (option("batch_size", 1), "[1, 2]"),
         (option("hidden", 64, choices=[64, 256]), "[64, 256]"),
         (option("num_layers", 2), "uniform(1, 4, discrete=True)"),
-        (option("optimizer", "sgd", choices=["sgd", "no", "1e3"]), '[sgd, no, "1e3"]'),
+        (option("optimizer", "sgd", choices=["sgd", "no", "1e3"]), '[sgd, "no", "1e3"]'),
         (option("augment", 1), "[0, 1]"),
         (option("nesterov", False), "[false, true]"),
     ],
