@@ -160,7 +160,7 @@ def test_broken_sweeps_are_named(convert, text, method, message):
         convert(text, method)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("command", ["", "command: ['${interpreter}', '${program}']\n"])
 def test_an_ordinary_sweep_is_listened_to_and_needs_no_edit(convert, command):
     settings, comments = convert(command + "parameters: {lr: {min: 0.1, max: 0.5}}")

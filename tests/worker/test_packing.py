@@ -92,7 +92,8 @@ def test_memory_that_only_the_driver_shows_bounds_the_number(box):
 def test_trials_that_report_only_at_their_end_are_packed_too(box):
     job = sharing(box, 4, reports=False, max_steps=2).submit()
     job.worker("--device-sharing", env=gpus(box, {}))
-    await_findings(job, "[3-8] trials")
+    # The longer a trial's process takes to start, the more trials it takes to keep the device busy.
+    await_findings(job, "([3-9]|1[0-2]) trials")
     finished(job)
 
 
