@@ -44,6 +44,7 @@ def test_old_data_migrates_even_after_a_crash_and_old_programs_are_then_refused(
     assert too_new in refusal(own.hpod("broker", "start", code=1))
 
 
+@pytest.mark.slow
 def test_an_old_backup_is_migrated_and_a_newer_one_refused(own, monkeypatch):
     def save(name):
         with (own.folder / name).open("wb") as output:

@@ -39,6 +39,7 @@ def test_an_invite_for_a_tunnel_works_through_it_and_plain_text_stays_on_loopbac
     assert "--advertise gateway.test:5555`" in refusal(elsewhere)
 
 
+@pytest.mark.slow
 def test_an_advertised_port_is_in_the_invite_and_only_the_name_in_the_certificate(own):
     started = own.hpod("broker", "start", "--host", "127.0.0.1", "--advertise", "gateway.test:5555")
     assert "running at gateway.test:5555 with TLS" in started.stdout

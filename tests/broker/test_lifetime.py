@@ -96,6 +96,7 @@ def test_start_adopts_a_broker_that_was_started_on_demand(own, tmp_path):
     assert (status(own)["running"], status(own)["on_demand"]) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_foreground_broker_ends_everything_at_sigterm(own):
     service = own.start("broker", "start", "--foreground")
     wait_for(lambda: "serves at" in service.output, "the broker")
@@ -131,6 +132,7 @@ def test_start_adopts_the_mongod_of_a_killed_service(own):
     assert status(own)["mongod_pid"] == before["mongod_pid"]
 
 
+@pytest.mark.slow
 def test_stop_ends_the_mongod_of_a_killed_service(own):
     own.hpod("broker", "start")
     before = status(own)
@@ -150,6 +152,7 @@ def test_start_after_everything_was_killed_and_the_port_was_taken(own):
     assert has_mark(own)
 
 
+@pytest.mark.slow
 def test_a_broker_whose_folder_is_removed_exits(own):
     own.hpod("broker", "start")
     own.home.rename(own.folder / "removed")

@@ -19,6 +19,7 @@ def failing_mongod(sandbox, script):
     return {"HPOD_MONGOD": str(program)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "advice"),
     [
@@ -55,6 +56,7 @@ def test_an_installation_without_a_network_is_explained(own):
     assert "hunter2" not in message
 
 
+@pytest.mark.slow
 def test_a_mongodb_that_does_not_answer_is_named_with_the_cause(own):
     with held_port() as port:
         message = refusal(own.hpod("broker", "start", "--mongo-uri", f"mongodb://127.0.0.1:{port}", code=3))
@@ -85,6 +87,7 @@ def test_a_home_that_is_a_file_is_explained(own):
     assert "Set HPOD_HOME to a folder" in refusal(done)
 
 
+@pytest.mark.slow
 def test_a_folder_in_use_by_another_host_is_left_alone_until_that_falls_silent(own):
     own.home.mkdir()
     record = own.home / "service.json"

@@ -41,6 +41,7 @@ def watch_for_a_lease(stage, condition):
     wait_for(looked)
 
 
+@pytest.mark.slow
 def test_a_claim_that_times_out_and_lands_later_is_released(brisk):
     """Claims carry a token, and doubtful tokens are released at each renewal."""
     brisk.write(

@@ -227,7 +227,7 @@ class Search(RuleBasedStateMachine):
 
 
 examples = int(os.environ.get("HPOD_TEST_EXAMPLES", 0))
-TestSearch = Search.TestCase
+TestSearch = pytest.mark.slow(Search.TestCase)
 TestSearch.settings = settings(
     derandomize=not examples,
     max_examples=examples or 150,

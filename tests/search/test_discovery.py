@@ -81,6 +81,7 @@ def test_the_conditions_are_found():
     assert space["lr"].prior.text == "loguniform(1e-05, 1)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("searcher", ["auto", "tpe"])
 def test_a_conditional_space_is_modelled(searcher):
     def typical(name):

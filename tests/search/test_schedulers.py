@@ -53,6 +53,7 @@ def test_every_stop_gives_rung_value_and_threshold(search, scheduler):
         assert float(value) == pytest.approx(trial.progress.scores["loss"], rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheduler", ["auto", "asha", "hyperband", "median"])
 def test_early_stopping_beats_plain_random_search_on_the_same_steps(search, scheduler):
     def regret(name):

@@ -32,6 +32,7 @@ def stop_steps(state):
     return [each.progress.step for each in state.trials if each.state is TrialState.STOPPED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheduler", STOPPING)
 @pytest.mark.parametrize(("workers", "trials", "noise"), [(1, 40, 0), (4, 120, 0), (4, 40, 1e-8)])
 def test_nobody_is_stopped_on_the_plateau_and_the_best_wins(search, scheduler, workers, trials, noise):

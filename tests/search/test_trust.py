@@ -108,6 +108,7 @@ def trade_off(config):
     return [(each, 1 - config["x"] + config["y"]) for each in losses], 1.0
 
 
+@pytest.mark.slow
 def test_with_several_objectives_it_stops_the_dominated_and_keeps_the_front(search):
     keys = {
         "space": PLANE,
@@ -157,6 +158,7 @@ def test_under_a_time_budget_it_prefers_the_cheaper_of_equally_good_points(searc
     assert typical_y() < 0.2 < typical_y(searcher="gp")
 
 
+@pytest.mark.slow
 def test_a_good_warm_start_speeds_the_search_and_a_bad_one_is_given_up(monkeypatch):
     def bowl(config):
         return [sum((each - 0.3) ** 2 for each in config.values())], 1.0
@@ -205,6 +207,7 @@ def test_status_says_how_far_early_steps_are_trusted_and_the_export_keeps_every_
     assert [each.reason for each in exported] == [each["reason"] for each in job.trials()]
 
 
+@pytest.mark.slow
 def test_a_good_initial_point_speeds_the_search_and_a_bad_one_costs_little(search):
     def curve(config):
         return [sum((each - 0.3) ** 2 for each in config.values()) + 1 / step for step in STEPS], 1.0
