@@ -142,7 +142,9 @@ class Packing:
         at_ceiling = fewest >= self._ceiling and (possible > self._ceiling or self._ceiling == MOST_TRIALS)
         trials = min(likely, self._ceiling)
         is_close = possible <= max(_CLOSE * fewest, fewest + 1) and len(self._measured) > 1
-        if not (at_ceiling or is_close) or trials > max(self._measured):
+        # A search that began with a crowd has to come down to a number before it can speak of it.
+        is_measured = min(self._measured) <= min(fewest, trials) and trials <= max(self._measured)
+        if not (at_ceiling or is_close) or not is_measured:
             return
         said = self.finding
         samples = self._meter.samples

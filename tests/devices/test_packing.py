@@ -90,3 +90,23 @@ def test_it_backs_off_for_a_heavier_experiment_and_rises_for_a_lighter_one():
         assert packing.limit == packing.finding.trials == saturation
         packing.forget(now)
         assert (packing.limit, packing.finding) == (max(1, len(running)), None)
+
+
+def test_it_says_nothing_of_a_number_that_it_has_not_come_down_to():
+    """As when an urgent trial joins long ones, and the search begins anew with a crowd."""
+    packing = Packing()
+    running = list(range(4))
+    for trial in running:
+        packing.start(trial, "long", 0)
+    packing.forget(0)
+    now = 0.0
+    for _ in range(100):
+        while len(running) < min(packing.limit, 5):
+            running.append(len(running))
+            packing.start(running[-1], "long", now)
+        now += len(running) / 3
+        for trial in running:
+            packing.step(trial, now)
+        packing.decide(now)
+    assert packing.limit < 4
+    assert packing.finding is None
