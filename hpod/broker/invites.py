@@ -7,13 +7,19 @@ import ipaddress
 import itertools
 import re
 import secrets
+from collections.abc import Callable
 
 from hpod.broker import records
 from hpod.model.errors import InputError, did_you_mean
 from hpod.store import admin
 from hpod.store.address import Address
-from hpod.store.home import Home
+from hpod.store.home import Home, named_broker
 from hpod.store.store import Store
+
+
+def inviting_home(broker: str | None) -> Home | None:
+    """The folder of the user's own broker, to which they can invite. None if another broker is named."""
+    return None if named_broker(broker) else Home.from_environment()
 
 
 def invite(home: Home, role: str, name: str | None, host: str | None) -> tuple[str, Address]:
@@ -44,6 +50,15 @@ def revoke(home: Home, name: str) -> None:
             raise InputError(
                 f"No invite has that name.{did_you_mean(name, known)} `hpod broker status` lists the names."
             )
+
+
+def revoke_prefixed(store: Store, prefix: str, is_spent: Callable[[str], bool] = bool) -> list[str]:
+    """Of the invites whose names begin with `prefix`. `is_spent` and the result have the rest of a name."""
+    names = [each.name for each in admin.invites(store.connection) if each.name.startswith(prefix)]
+    spent = [rest for name in names if is_spent(rest := name.removeprefix(prefix))]
+    for rest in spent:
+        admin.remove_invite(store.connection, prefix + rest)
+    return spent
 
 
 def _managed(home: Home) -> Address:

@@ -7,15 +7,14 @@ from collections.abc import Callable
 
 from hpod.broker import control, invites
 from hpod.model.errors import InputError
-from hpod.store import admin
-from hpod.store.home import Home, locator, named_broker
+from hpod.store.home import locator
 from hpod.store.store import Store
 
 
 class Access:
     def __init__(self, broker: str | None) -> None:
         self.locate = locator(broker)
-        self._home = None if named_broker(broker) else Home.from_environment()
+        self._home = invites.inviting_home(broker)
         self._invite: tuple[tuple[str, int], str] | None = None  # with the host and port that it names
 
     def open(self, say: Callable[[str], None]) -> None:
@@ -61,8 +60,5 @@ class Access:
 
     def revoke(self, store: Store, name: str) -> None:
         """Also the invites of earlier launchers, whose jobs this one has taken over."""
-        if self._home is None or self.locate().uri:
-            return
-        for each in admin.invites(store.connection):
-            if each.name.startswith(f"{name}-"):
-                admin.remove_invite(store.connection, each.name)
+        if self._home and not self.locate().uri:
+            invites.revoke_prefixed(store, f"{name}-")

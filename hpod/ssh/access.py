@@ -11,14 +11,13 @@ import socket
 import zlib
 from typing import Any
 
-import psutil
-
 from hpod.broker import invites
+from hpod.broker.process import Process
 from hpod.model.errors import HpodError, InputError
 from hpod.ssh.link import Streams
 from hpod.store import admin
 from hpod.store.address import Address
-from hpod.store.home import Home, locator, named_broker
+from hpod.store.home import locator
 from hpod.store.revisions import TooNewError
 from hpod.store.store import Store
 
@@ -30,7 +29,7 @@ class Access:
         """Raises if the broker is not one to which a worker's invite can be had."""
         self.token = secrets.token_hex(8)
         self._locate = locator(broker)
-        self._home = None if named_broker(broker) else Home.from_environment()
+        self._home = invites.inviting_home(broker)
         # An invite's name holds its launcher's pid, which means nothing on another machine.
         is_guest = self._home is not None and self._home.other_owner() is not None
         self._prefix = f"ssh-{zlib.crc32(socket.gethostname().encode()):08x}-" if is_guest else "ssh-"
@@ -42,7 +41,7 @@ class Access:
         address = self._managed()
         if self._home is None:
             return address
-        self._name = f"{self._prefix}{os.getpid()}-{self.token}"
+        self._name = f"{self._prefix}{_signature(os.getpid())}-{self.token}"
         return invites.invite(self._home, "worker", self._name, None)[1]
 
     def revoke(self) -> None:
@@ -57,14 +56,9 @@ class Access:
         if self._home is None:
             return ()
         self._managed()
-        tokens = []
         with Store.at(self._locate) as store:
-            for each in admin.invites(store.connection):
-                found = re.fullmatch(self._prefix + r"(\d{1,9})-([0-9a-f]{16})", each.name)
-                if found and not psutil.pid_exists(int(found[1])):
-                    admin.remove_invite(store.connection, each.name)
-                    tokens.append(found[2])
-        return tuple(tokens)
+            orphans = invites.revoke_prefixed(store, self._prefix, _is_orphan)
+        return tuple(each.rpartition("-")[2] for each in orphans)
 
     def settings(self, name: str) -> dict[str, Any] | None:
         """Those of the experiment, as they are stored. None if there are none that this machine could run."""
@@ -100,3 +94,13 @@ class Access:
                     "one. Use `hpod submit` with your invite, and `hpod worker --ssh HOSTS --broker FILE` "
                     "with a worker's."
                 )
+
+
+def _signature(pid: int) -> str:
+    """It changes when the process ends, even if it has not been reaped or another gets its id."""
+    return f"{pid}.{zlib.crc32(repr(Process.of(pid).started).encode()):08x}"
+
+
+def _is_orphan(name: str) -> bool:
+    found = re.fullmatch(r"((\d{1,9})\.[0-9a-f]{8})-[0-9a-f]{16}", name)
+    return found is not None and found[1] != _signature(int(found[2]))
