@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,14 +46,16 @@ def check_company(slurm: str | None, max_jobs: int | None, **clashing: object) -
 
 
 def slurm_workers(slurm: str, max_jobs: int | None, broker: str | None) -> SlurmWorkers:
+    from hpod.local.terminal import say
     from hpod.slurm.workers import SlurmWorkers
 
-    return SlurmWorkers(slurm, max_jobs or _MAX_JOBS, broker, _say)
+    return SlurmWorkers(slurm, max_jobs or _MAX_JOBS, broker, say)
 
 
 def serve_in_slurm(slurm: str, max_jobs: int | None, options: WorkerOptions, dry_run: bool) -> int:
     """`hpod worker --slurm`. Returns the exit code."""
     from hpod.local.running import local_workers
+    from hpod.local.terminal import say
 
     if dry_run:
         return _rehearse(slurm, options)
@@ -66,11 +67,12 @@ def serve_in_slurm(slurm: str, max_jobs: int | None, options: WorkerOptions, dry
                 workers.keep_going()
                 time.sleep(_TICK_S)
         except KeyboardInterrupt:
-            _say("Cancelling the jobs, whose trials save first. Press Ctrl-C again to stop at once.")
+            say("Cancelling the jobs, whose trials save first. Press Ctrl-C again to stop at once.")
             raise
 
 
 def _rehearse(slurm: str, options: WorkerOptions) -> int:
+    from hpod.local.terminal import say
     from hpod.slurm import commands, job_spec
 
     spec = job_spec.JobSpec(job_spec.parse_options(slurm), options, broker="")
@@ -79,13 +81,7 @@ def _rehearse(slurm: str, options: WorkerOptions) -> int:
     shown = shlex.join(["sbatch", *spec.sbatch_options()]).replace(spec.name, "hpod-ID")
     echo(f"{shown} <<'END'", script.rstrip(), "END")
     try:
-        _say(commands.rehearse(spec.sbatch_options(), script))
+        say(commands.rehearse(spec.sbatch_options(), script))
     except commands.SlurmError as error:
         raise InputError(f"Slurm would reject the job: {error}") from None
     return 0
-
-
-def _say(text: str) -> None:
-    from hpod.local.wording import printable
-
-    print(printable(text), file=sys.stderr, flush=True)

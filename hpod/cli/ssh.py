@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import signal
-import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -25,18 +23,20 @@ ssh_option = click.option(
 
 
 def for_run(hosts: str, broker: str | None) -> SshWorkers:
+    from hpod.local.terminal import say
     from hpod.ssh.workers import SshWorkers
 
     _on(signal.SIGHUP, lambda: signal.raise_signal(signal.SIGTERM))
-    return SshWorkers(hosts, broker, _say)
+    return SshWorkers(hosts, broker, say)
 
 
 def serve_over_ssh(hosts: str, options: WorkerOptions, dry_run: bool, as_json: bool) -> int:
     """`hpod worker --ssh`. Returns the exit code."""
     from hpod.local.connecting import connect
+    from hpod.local.terminal import say
     from hpod.ssh.workers import SshWorkers
 
-    workers = SshWorkers(hosts, options.broker, _say)
+    workers = SshWorkers(hosts, options.broker, say)
     if options.experiment or not dry_run:
         connect(options.broker)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's `hpod worker &` would ignore it
@@ -46,7 +46,7 @@ def serve_over_ssh(hosts: str, options: WorkerOptions, dry_run: bool, as_json: b
         workers.serve(options, dry_run)
         _show_stations(workers, as_json)
     except KeyboardInterrupt:
-        _say("Saving and handing back the trials. Press Ctrl-C again to stop at once.")
+        say("Saving and handing back the trials. Press Ctrl-C again to stop at once.")
         raise
     finally:
         workers.dismiss()
@@ -77,10 +77,3 @@ def _show_stations(workers: SshWorkers, as_json: bool) -> None:
             break
     while workers.is_serving():
         time.sleep(_TICK_S)
-
-
-def _say(text: str) -> None:
-    from hpod.local.wording import printable
-
-    with contextlib.suppress(OSError):  # the terminal is gone, and the workers must still be ended
-        print(printable(text), file=sys.stderr, flush=True)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from hpod.client.experiment import Experiment
     from hpod.client.status import Status
-    from hpod.local.workers import Workers
+    from hpod.local.workers import RemoteWorkers
 
 _START_S = 5.0
 
@@ -87,7 +87,7 @@ def run(
     if debug and ssh is not None:
         raise click.UsageError("--debug runs trials in this process, so it does not go with --ssh.")
     check_company(slurm, max_jobs, ssh=ssh, debug=debug)
-    remote: Workers | None = None if ssh is None else for_run(ssh, broker)
+    remote: RemoteWorkers | None = None if ssh is None else for_run(ssh, broker)
     if slurm is not None:
         remote = slurm_workers(slurm, max_jobs, broker)
     experiment, status = running.run(order, workers, stream, debug, not no_export, add_report, remote)

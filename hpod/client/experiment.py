@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpod.client.reading import BrokerSource
-from hpod.client.status import Status, read_status
+from hpod.client.status import Status, read_fleet, read_status
 from hpod.model.errors import BrokerAwayError, HpodError, HpodWarning, InputError
+from hpod.model.fleet import SupervisorStatus
 from hpod.model.messages import Queue, Request
 from hpod.model.states import ExperimentState, TrialState
 from hpod.model.trial import Trial
@@ -379,6 +380,11 @@ class Experiment:
 def source_of(experiment: Experiment) -> BrokerSource:
     """For hpod's own commands, and no part of the public interface."""
     return experiment._source
+
+
+def fleet_of(experiment: Experiment) -> list[SupervisorStatus]:
+    """The supervisors that serve it. Also for hpod's own commands."""
+    return list(read_fleet(experiment._store, experiment._source.record()).values())
 
 
 def start_extension(

@@ -113,11 +113,7 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
     settings = source.settings(standing.revision)
     code = source.revision(standing.revision).code
     driver = store.leases.driver(record.id)
-    fleet = {
-        name: each
-        for name, each in ({} if standing.state.ended else store.leases.supervisors()).items()
-        if _serves(each, record)
-    }
+    fleet = {} if standing.state.ended else read_fleet(store, record)
     launchers = [] if fleet or standing.state.ended else store.leases.launchers()
     coming = "; ".join(each.note for each in launchers if _serves(each, record))
     fleet = upgrades.with_reasons(store, record, fleet)
@@ -177,6 +173,11 @@ def read_status(store: Store, source: BrokerSource, queues: bool) -> Status:
         extends=record.extends,
         demand=driver.demand if driver and driver.live and standing.state is ExperimentState.RUNNING else 0,
     )
+
+
+def read_fleet(store: Store, record: Experiment) -> dict[str, SupervisorStatus]:
+    """The supervisors that serve it, by identity."""
+    return {name: each for name, each in store.leases.supervisors().items() if _serves(each, record)}
 
 
 def _serves(process: SupervisorStatus | LauncherStatus, record: Experiment) -> bool:

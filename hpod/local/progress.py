@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from hpod.client.experiment import Experiment, source_of
 from hpod.client.status import Status
-from hpod.local import wording
+from hpod.local import terminal, wording
 from hpod.model.errors import BrokerAwayError, HpodWarning
 from hpod.model.states import TrialState
 from hpod.model.units import count, format_duration
@@ -32,7 +31,7 @@ _MOST_EXPLAINED = 10_000  # trials. Reading more would hold up the end
 class Progress:
     def __init__(self, stream: TextIO | None, live: bool = True) -> None:
         """Without a stream it shows nothing."""
-        self._stream = stream
+        self._stream = None if stream is None else terminal.lasting(stream)
         self._may_be_live = live and stream is not None and stream.isatty()
         self._live: Live | None = None
         self._running: dict[int, TrialResult] = {}
@@ -120,12 +119,17 @@ class Progress:
     def _warn(self, status: Status) -> None:
         """Also where progress is not shown, since a warning may be that the winner is wrong."""
         for warning in status.warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                if self._stream:
-                    print(f"warning: {wording.printable(warning)}", file=sys.stderr, flush=True)
-                else:
-                    warnings.warn(wording.printable(warning), HpodWarning, stacklevel=5)
+            # Further lines are a tool's output, which a status gives under any one machine that shares it.
+            line, _, output = warning.partition("\n")
+            is_output_new = output and output not in self._warned
+            if line in self._warned and not is_output_new:
+                continue
+            self._warned.update((line, output))
+            text = warning if is_output_new else line
+            if self._stream:
+                terminal.say(f"warning: {text}")
+            else:
+                warnings.warn(wording.printable(text), HpodWarning, stacklevel=5)
 
     def _note_waiting(self, why: str | None) -> None:
         before, since, said = self._waiting

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hpod.local import connecting
+from hpod.local.remote_builds import RemoteBuildError, RemoteBuilds
 from hpod.model.errors import BrokerAwayError, HpodWarning, InputError
 from hpod.model.states import ExperimentState
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from hpod.client.project import Given, Project
     from hpod.client.status import Status
     from hpod.local.progress import Progress
-    from hpod.local.workers import Workers
+    from hpod.local.workers import RemoteWorkers, Workers
     from hpod.worker.options import WorkerOptions
 
 #: It is given the mirror's folder, once that is complete.
@@ -59,7 +60,7 @@ def run(
     debug: bool,
     mirror: bool,
     on_export: OnExport | None = None,
-    remote: Workers | None = None,
+    remote: RemoteWorkers | None = None,
 ) -> tuple[Experiment, Status]:
     """Until the experiment has settled. `workers` has the options of `hpod worker` that choose devices.
 
@@ -80,7 +81,14 @@ def run(
             warnings.warn(warning, HpodWarning, stacklevel=3)
         experiment, new = submit(connecting.connect(order.broker), project, order, progress)
         base = project.base if mirror else None
-        return experiment, serve(experiment, new, started, options, progress, base, on_export)
+        builds = _builds(experiment, remote) if remote and project.settings.has_environment else None
+        return experiment, serve(experiment, new, started, options, progress, base, on_export, builds)
+
+
+def _builds(experiment: Experiment, remote: RemoteWorkers) -> RemoteBuilds:
+    from hpod.client.experiment import fleet_of
+
+    return RemoteBuilds(experiment.id, lambda: fleet_of(experiment), remote.speak_for_all)
 
 
 def _prepare_environment(project: Project, progress: Progress, debug: bool) -> None:
@@ -118,9 +126,10 @@ def serve(
     progress: Progress,
     base: Path | None,
     on_export: OnExport | None,
+    builds: RemoteBuilds | None = None,
 ) -> Status:
     """Without `workers` the trials run in this process. Results are mirrored under `base`, if given."""
-    options = dataclasses.replace(options, experiment=experiment.name)
+    options = dataclasses.replace(options, experiment=experiment.name, is_watched=True)
     copy = None
     with contextlib.ExitStack() as stack:
         try:
@@ -133,7 +142,7 @@ def serve(
                 stack.callback(copy.abandon)
                 progress.say(*([f"Results are kept up to date in {copy.folder}"] if copy.folder else []))
             if workers:
-                status = progress.follow(experiment, new, tick=workers.keep_going)
+                status = _follow(experiment, new, workers, builds, progress)
             else:
                 status = _debug(experiment, new, options, progress)
         except KeyboardInterrupt:
@@ -149,6 +158,22 @@ def serve(
         if copy and copy.folder and on_export:
             on_export(experiment, copy.folder)
         return status
+
+
+def _follow(
+    experiment: Experiment, new: bool, workers: Workers, builds: RemoteBuilds | None, progress: Progress
+) -> Status:
+    def tick() -> None:
+        workers.keep_going()
+        if builds:
+            builds.check()
+
+    try:
+        return progress.follow(experiment, new, tick=tick)
+    except RemoteBuildError:
+        experiment.pause()  # or each later worker of its pool would try to build it
+        progress.say(f"{experiment.name} is paused. Mend its environment, and run the command again.")
+        raise
 
 
 def _interrupt(experiment: Experiment, workers: Workers | None, progress: Progress) -> None:

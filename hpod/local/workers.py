@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Protocol
 
 from hpod.model.errors import HpodError
 from hpod.worker.attached import AttachedWorker
 
 if TYPE_CHECKING:
+    from hpod.model.fleet import SupervisorStatus
     from hpod.worker.options import WorkerOptions
 
 
@@ -28,6 +30,11 @@ class Workers(Protocol):
 
     def dismiss(self) -> None:
         """It may be called twice, and without `serve`."""
+
+
+class RemoteWorkers(Workers, Protocol):
+    def speak_for_all(self, fleet: Collection[SupervisorStatus]) -> bool:
+        """Whether what none of these supervisors can do is not to be expected of any that is yet to come."""
 
 
 class LocalWorkers:

@@ -52,6 +52,7 @@ class SupervisorStatus:
     transfers: tuple[TransferStatus, ...] = ()
     abilities: tuple[str, ...] = ()  # the needs that it meets; the first release's workers name none
     building: tuple[str, ...] = ()  # the experiments whose environments it is preparing
+    failed_builds: tuple[str, ...] = ()  # those that it refuses because it could not
     preemption: dict[str, str] = field(default_factory=dict)  # who makes room for whom, by experiment id
     slurm_job: str | None = None
 

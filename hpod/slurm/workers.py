@@ -6,7 +6,7 @@ import contextlib
 import fcntl
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hpod.model.errors import BrokerAwayError, HpodError
 from hpod.model.fleet import LauncherStatus, SupervisorStatus
@@ -76,6 +76,11 @@ class SlurmWorkers:
 
     def ran(self, host: str, pid: int) -> bool:
         return any((each.host, each.pid) == (host, pid) for each in self._leaving)
+
+    def speak_for_all(self, fleet: Collection[SupervisorStatus]) -> bool:
+        """Jobs that are still pending would get the same kind of node."""
+        jobs = self._serving[1].jobs if self._serving else {}
+        return any(each.slurm_job in jobs for each in fleet)
 
     def release(self) -> None:
         """Cancel the jobs, without waiting."""

@@ -9,7 +9,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from hpod.model.errors import HpodError, InputError
@@ -19,6 +19,7 @@ from hpod.ssh.host import Host, Shared
 from hpod.ssh.notes import Orders, Station, Wish
 
 if TYPE_CHECKING:
+    from hpod.model.fleet import SupervisorStatus
     from hpod.worker.options import WorkerOptions
 
 _TICK_S = 0.02
@@ -101,6 +102,11 @@ class SshWorkers:
 
     def ran(self, host: str, pid: int) -> bool:
         return any((each.host, each.pid) == (host, pid) for each in self.stations.values())
+
+    def speak_for_all(self, fleet: Collection[SupervisorStatus]) -> bool:
+        heard = {(each.host, each.pid) for each in fleet}
+        stations = [each.station for each in self._hosts if not each.done]
+        return all(each and (each.host, each.pid) in heard for each in stations)
 
     def release(self) -> None:
         """Tell them to go, without waiting."""

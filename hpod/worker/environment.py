@@ -26,7 +26,7 @@ class EnvironmentBuild:
         self._retry_at = 0.0
 
     def advance(self, order: Callable[[], Awaitable[Order]], changed: Callable[[], None]) -> None:
-        """Start a build, if one is due. `changed` is called when that has ended."""
+        """Start a build, if one is due. `changed` is called at its end, unless it fails once more."""
         if self.ready and not self.ready.is_there:
             self.ready = None
         is_running = self._task is not None and not self._task.done()
@@ -38,6 +38,7 @@ class EnvironmentBuild:
             self._task.cancel()
 
     async def _build(self, order: Callable[[], Awaitable[Order]], changed: Callable[[], None]) -> None:
+        had_failed = self.failure is not None
         try:
             self.ready = await _prepare(await order())
             self.failure = None
@@ -45,7 +46,8 @@ class EnvironmentBuild:
             self.failure = str(error)
             self._retry_s = min(2 * self._retry_s or _FIRST_RETRY_S, _LONGEST_RETRY_S)
             self._retry_at = time.monotonic() + self._retry_s
-        changed()
+        if self.ready or not had_failed:  # retries must not keep an idle worker from leaving
+            changed()
 
 
 async def prepared_here(order: Order) -> Environment:

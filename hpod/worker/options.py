@@ -22,6 +22,7 @@ class WorkerOptions:
     experiment: str | None = None  # the one to serve, by name
     exit_when_idle_s: float | None = None
     notice_s: float | None = None  # from a signal until the kill. None: what Slurm says, or the default
+    is_watched: bool = False  # the command that started it shows the status of its experiment
     broker: str | None = field(default=None, repr=False)
 
     def layout(self) -> Layout:

@@ -13,6 +13,7 @@ from hpod.model.fleet import DeviceStatus, Holder, SupervisorStatus, WorkerStatu
 from hpod.store import needs
 from hpod.worker.attempt import Attempt
 from hpod.worker.context import Context
+from hpod.worker.local_experiment import LocalExperiment
 from hpod.worker.options import WorkerOptions
 from hpod.worker.roster import Roster
 
@@ -66,7 +67,13 @@ def describe(
         running=dict(counts),
         transfers=(*context.transfers.statuses(), *context.spool.statuses()),
         building=tuple(each.id for each in roster if each.eligibility.building),
+        failed_builds=tuple(each.id for each in roster if _has_failed_build(each)),
         preemption={each.id: why for each in roster if (why := each.eligibility.preemption)},
         abilities=tuple(sorted(needs.abilities())),
         slurm_job=os.environ.get("SLURM_JOB_ID"),
     )
+
+
+def _has_failed_build(experiment: LocalExperiment) -> bool:
+    failure = experiment.revision.build.failure
+    return failure is not None and failure == experiment.eligibility.unfit

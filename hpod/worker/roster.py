@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 class Roster:
     def __init__(self, context: Context, options: WorkerOptions, built: Callable[[], None]) -> None:
-        """`built` is called when the build of an environment has ended."""
+        """`built` is called when the build of an environment has ended, unless it has failed once more."""
         #: Why it cannot serve a running experiment at all, by id.
         self.too_new: dict[str, str] = {}
         #: The tokens of claims whose reply never came. Such a claim may land at any later time.
@@ -115,7 +115,7 @@ class Roster:
         if not unfit:
             self.build(experiment, revision)
             unfit = revision.build.failure
-        if unfit and unfit != eligibility.unfit:
+        if unfit and unfit != eligibility.unfit and not self._options.is_watched:
             log.warning("This worker takes no trial of %s: %s", experiment.record.name, _sentence(unfit))
         eligibility.unfit = unfit
         was_building = eligibility.building

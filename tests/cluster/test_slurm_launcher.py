@@ -195,6 +195,15 @@ def test_jobs_that_cannot_run_the_trials_are_not_submitted_for_ever(node):
     assert "since they take no trial: a trial needs 2 GPUs" in launcher.output
 
 
+def test_a_run_ends_with_the_first_job_that_cannot_prepare_the_environment(node):
+    job = Job(node, GATED, python="/absent/python")
+    said = node.hpod("run", job.file, "--slurm", ONE_GPU, code=1).stderr
+    assert "on node, it has no interpreter or environment at /absent/python" in said
+    assert job.status()["state"] == "paused"
+    wait_for(lambda: not jobs(node), "the job to end")
+    assert len(every_job(node)) == 1
+
+
 def test_a_limit_on_jobs_caps_the_queue_and_a_workers_invite_is_enough(node):
     """The test's Slurm keeps no accounts, so a wrapper plays the limit."""
     wrapper = node.write(

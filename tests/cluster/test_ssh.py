@@ -14,7 +14,7 @@ import pytest
 
 from tests.cluster.machines import needs_namespaces
 from tests.cluster.sshd import PASSWORD, UID, Laptop, needs_sshd
-from tests.harness import ROOT, wait_for
+from tests.harness import ROOT, is_alive, wait_for
 from tests.job import Job, outcomes
 
 pytestmark = [needs_namespaces, needs_sshd, pytest.mark.slow]
@@ -175,6 +175,26 @@ def test_ctrl_c_saves_the_trial_and_leaves_nothing_there(laptop):
     assert_each_step_counted_once(job)
 
 
+def test_a_run_that_loses_its_terminal_ends_as_at_ctrl_c(laptop):
+    server = laptop.server("gpu1")
+    job = Job(laptop, COUNTING, max_steps=STEPS)
+    terminal, theirs = pty.openpty()
+    command = ["setsid", "--ctty", sys.executable, "-m", "hpod", "run", job.file, "--ssh", "gpu1", *ONE]
+    run = subprocess.Popen(
+        laptop._inside(command, None), stdin=theirs, stdout=theirs, stderr=theirs, env=laptop.env
+    )
+    try:
+        await_steps(server)
+    finally:
+        for each in (terminal, theirs):
+            os.close(each)
+        code = run.wait(90)
+    assert code == 130
+    wait_for(lambda: job.status()["state"] == "paused", "the pause")
+    assert outcomes(job.trials()[0]) == ["preempted"]
+    server.await_nothing_left()
+
+
 def test_a_killed_launchers_worker_is_sent_away_by_the_next_or_leaves_by_itself(laptop):
     server = laptop.server("gpu1")
     laptop.hpod("broker", "start", "--lease", "6s")
@@ -184,7 +204,7 @@ def test_a_killed_launchers_worker_is_sent_away_by_the_next_or_leaves_by_itself(
     orphans = [each.pid for each in server.accounts_processes()]
     invite = laptop.invites()
     first.send(signal.SIGKILL)
-    first.wait()
+    wait_for(lambda: not is_alive(first.pid), "its end")  # it is not reaped, so its id is still taken
 
     second = job.worker("--ssh", "gpu1", *ONE, env={"_HPOD_SSH_PATIENCE_SECONDS": "2"})
     await_output(second, "gpu1: worker 0: CPU")

@@ -25,3 +25,25 @@ def test_requirements_over_ssh(tmp_path):
         assert list(server.account.glob(".cache/hpod/environments/*/venv"))
         assert not (tmp_path / "at home").exists()
         server.await_nothing_left()
+
+
+def test_a_run_ends_when_no_machine_can_build_and_goes_on_when_one_can(tmp_path):
+    with contextlib.closing(Laptop(tmp_path / "laptop")) as laptop:
+        servers = [laptop.server("gpu1")]
+        servers.append(laptop.server("gpu2", home=servers[0].account))
+        laptop.write("requirements.txt", "--no-index\nabsent\n")
+        job = Job(laptop, "def train(config):\n    return 1\n", requirements="requirements.txt")
+        command = ["run", job.file, "--ssh", "gpu1,gpu2", "--cpu", "--workers", 1]
+        said = laptop.hpod(*command, code=1).stderr
+        assert said.count("No solution found") == 1
+        error = said.partition("error: No machine can run")[2]
+        assert all(f"on {each.name}, the environment could not be built" in error for each in servers)
+        assert job.status()["state"] == "paused"
+        assert not any(each["attempts"] for each in job.trials())
+        assert laptop.invites() == []
+        for each in servers:
+            each.await_nothing_left()
+
+        laptop.run("ssh", "gpu2", "python3 -m venv --without-pip /home/ada/venv")
+        servers[0].run("mount", "-t", "tmpfs", "none", "/home/ada/venv")
+        laptop.hpod(*command, "--set", "requirements=null", "--set", "python=~/venv")
