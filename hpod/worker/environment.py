@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import importlib.util
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -59,6 +60,11 @@ async def prepared_here(order: Order) -> Environment:
 
 
 async def _prepare(order: Order) -> Environment:
+    if importlib.util.find_spec("uv") is None:
+        raise HpodError(
+            "it lacks uv, which --ssh sends only if the experiment has `python` or `requirements` at the "
+            "start. Start the command again"
+        )
     preparation = Preparation(order)
     try:
         return await asyncio.wrap_future(preparation.result)

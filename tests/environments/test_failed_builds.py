@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import sys
 
 import pytest
 
@@ -52,3 +53,9 @@ def test_retries_that_fail_do_not_keep_an_idle_worker(monkeypatch):
 
     asyncio.run(retry())
     assert signs_of_life == [1]
+
+
+def test_a_worker_that_was_sent_no_uv_says_what_to_do(monkeypatch):
+    monkeypatch.setitem(sys.modules, "uv", None)
+    with pytest.raises(HpodError, match=r"it lacks uv.*Start the command again"):
+        asyncio.run(environment.prepared_here(order=None))

@@ -27,7 +27,7 @@ def test_requirements_over_ssh(tmp_path):
         server.await_nothing_left()
 
 
-def test_a_run_ends_when_no_machine_can_build_and_goes_on_when_one_can(tmp_path):
+def test_a_run_ends_when_no_machine_can_build(tmp_path):
     with contextlib.closing(Laptop(tmp_path / "laptop")) as laptop:
         servers = [laptop.server("gpu1")]
         servers.append(laptop.server("gpu2", home=servers[0].account))
@@ -43,7 +43,3 @@ def test_a_run_ends_when_no_machine_can_build_and_goes_on_when_one_can(tmp_path)
         assert laptop.invites() == []
         for each in servers:
             each.await_nothing_left()
-
-        laptop.run("ssh", "gpu2", "python3 -m venv --without-pip /home/ada/venv")
-        servers[0].run("mount", "-t", "tmpfs", "none", "/home/ada/venv")
-        laptop.hpod(*command, "--set", "requirements=null", "--set", "python=~/venv")
