@@ -79,7 +79,8 @@ def test_the_queue_grows_to_16_jobs_outlasts_its_launcher_and_a_requeue_and_drai
         "sbatch", "--parsable", "--hold", "--job-name=hpod-worker", "--wrap=true"
     ).stdout.strip()
     job = Job(node, TICKING, trials=20, max_concurrent=3, retries=0, stop={"enough": 1}, score="last")
-    command = ["worker", "--slurm", ONE_GPU, "--max-jobs", 16, "--pool", job.pool, "--exit-when-idle", "4s"]
+    # A job that went idle before its first claim would be replaced, and the jobs are counted.
+    command = ["worker", "--slurm", ONE_GPU, "--max-jobs", 16, "--pool", job.pool, "--exit-when-idle", "12s"]
 
     def ours():
         return set(jobs(node)) - {stranger}

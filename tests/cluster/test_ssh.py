@@ -161,10 +161,14 @@ def test_ctrl_c_saves_the_trial_and_leaves_nothing_there(laptop):
     job = Job(laptop, COUNTING, max_steps=STEPS)
     run = laptop.start("run", job.file, "--ssh", "gpu1", *ONE)
     await_steps(server)
+    trial = psutil.Process(notes(server)[0]["pid"])
+    resident = next(each for each in trial.parents() if "hpod.ssh.resident" in each.cmdline())
+    workers = [each.pid for each in resident.children(recursive=True)]
     os.killpg(run.pid, signal.SIGINT)  # as a terminal sends it: to ssh too
     assert run.wait() == 130
     assert "is paused" in run.output and "connection is lost" not in run.output
-    assert not [each for each in server.accounts_processes() if "python" in each.name()]
+    # Only what carried the connection may outlast the command, by a moment.
+    assert not any(map(is_alive, workers))
     server.await_nothing_left()
     assert laptop.invites() == []
 

@@ -11,12 +11,14 @@ UNEQUAL = [Experiment(spread=10, noise=0.2)]
 SLOW_STEPS = [Experiment(40, step_s=60, spread=3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saturation", [1, 3, 8])
 @pytest.mark.parametrize("workload", ["30% noise", "stopped early", "long trials", "one report"])
 def test_it_comes_within_15_percent_of_the_best_fixed_number(workload, saturation):
     assert against_best_fixed(WORKLOADS[workload], saturating_at(saturation), seed=0) >= 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crowding", [0, 0.3])
 @pytest.mark.parametrize("saturation", [1, 3, 8])
 def test_it_says_where_the_device_saturates_and_spends_its_time_there(saturation, crowding):

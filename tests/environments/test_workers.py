@@ -59,8 +59,9 @@ def test_a_long_build_says_so_holds_nothing_up_and_is_made_once(box, brisk_broke
     slow = submit(box, "slow", "gated", requirements="requirements.txt")
     workers = [box.start("worker", "--pool", box.id, "--exit-when-idle", "3s") for _ in range(2)]
     wait_for((gate / "builds").exists)
-    status = wait_for(lambda: (found := box.json("status", slow))["waiting"] and found)
-    assert status["waiting"].startswith("its environment is being built on ") and not status["warnings"]
+    building = "its environment is being built on "  # until its driver is up, it waits for that
+    wait_for(lambda: (box.json("status", slow)["waiting"] or "").startswith(building), "the reason")
+    assert not box.json("status", slow)["warnings"]
     assert scores(box, submit(box, "quick", "plain")) == [3, 3]
 
     (gate / "hold").unlink()
