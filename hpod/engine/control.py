@@ -146,24 +146,39 @@ class Control:
             self._fail(f"the first {_FIRST_TRIALS} trials all failed")
         elif not self._machine.stage.heeds_budgets:
             return
-        elif self._reached_target():
-            assert standing.best is not None
-            reason = f"trial {standing.best} reached the target of {settings.target:g}"
-            leader = state.trials[standing.best]
-            if leader.state is TrialState.RUNNING and not self._is_closing(leader):
-                self._lifecycle.halt(
-                    state.touch(standing.best), Fate(TrialState.COMPLETED, reason), Halt.STOP
-                )
-            self.end_search(reason, spare=standing.best)
+        elif runs := self._runs_at_target():
+            self._end_at_target(runs)
         elif settings.step_budget is not None and standing.steps >= settings.step_budget:
             self.end_search(f"the budget of {count(settings.step_budget, 'step')} is spent")
         elif settings.time_budget_s is not None and standing.seconds >= settings.time_budget_s:
             self.end_search(f"the time budget of {format_duration(settings.time_budget_s)} is spent")
 
-    def _reached_target(self) -> bool:
-        target = self._state.settings.target
-        objective = self._state.settings.objectives[0]
-        return target is not None and objective.loss(self._standing.best_score) <= objective.loss(target)
+    def _runs_at_target(self) -> list[Trial]:
+        """The trial that has reached it or, with `repeats`, all runs of the configuration whose mean has."""
+        state = self._state
+        target = state.settings.target
+        objective = state.settings.objectives[0]
+        best = self._standing.best
+        if (
+            target is None
+            or best is None
+            or objective.loss(self._standing.best_score) > objective.loss(target)
+        ):
+            return []
+        if state.settings.repeats == 1:
+            return [state.trials[best]]
+        return seeds.runs_reaching(state, objective.loss(target))
+
+    def _end_at_target(self, runs: list[Trial]) -> None:
+        state = self._state
+        who = f"trial {runs[0].number}"
+        if len(runs) > 1:
+            who = f"the mean of the trials {', '.join(str(each.number) for each in runs)}"
+        reason = f"{who} reached the target of {state.settings.target:g}"
+        for run in runs:
+            if run.state is TrialState.RUNNING and not self._is_closing(run):
+                self._lifecycle.halt(state.touch(run.number), Fate(TrialState.COMPLETED, reason), Halt.STOP)
+        self.end_search(reason, spare=[each.number for each in runs])
 
     def _first_trials_failed(self) -> bool:
         state = self._state
@@ -179,11 +194,11 @@ class Control:
         is_working = any(each.progress.step and each.attempts[-1].started <= failed_at for each in others)
         return not is_working and not any(each.retried for each in others)
 
-    def end_search(self, reason: str, spare: int | None = None) -> None:
+    def end_search(self, reason: str, spare: Collection[int] = ()) -> None:
         self._machine.move_stage(ExperimentEvent.SPEND, reason)
         self._state.reindex()
         closing = [each for each in self._state.open if self._is_closing(self._state.trials[each])]
-        self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, {spare, *closing})
+        self._halt_all(Fate(TrialState.CANCELLED, reason), Halt.CANCEL, {*spare, *closing})
 
     def _is_closing(self, trial: Trial) -> bool:
         """It has made its last step, and may be saving its model."""
@@ -222,7 +237,7 @@ class Control:
         if standing.closing is None or followed >= standing.closing:
             self.move(ExperimentEvent.SETTLE, standing.reason, standing.detail)
 
-    def _halt_all(self, fate: Fate, halt: Halt, spare: Collection[int | None] = ()) -> None:
+    def _halt_all(self, fate: Fate, halt: Halt, spare: Collection[int] = ()) -> None:
         state = self._state
         state.reindex()
         for number in sorted(state.unfinished):

@@ -46,6 +46,21 @@ def spread_of(runs: Sequence[Trial], objectives: Sequence[Objective]) -> Spread 
     return Spread(len(scores), means, deviation, (means[first] - margin, means[first] + margin), failed)
 
 
+def runs_reaching(state: State, goal: float) -> list[Trial]:
+    """Those of a configuration whose mean loss is at most `goal`. One lucky seed does not count."""
+    objectives = state.settings.objectives
+    for rank in sorted(rank for rank in state.ranks.values() if rank[1] <= goal):
+        leader = state.trials[rank[-1]]
+        runs = [state.trials[each] for each in state.runs[leader.point, leader.confirming]]
+        is_scored = all(
+            each.state.ended or (each.number in state.ranks and not each.handicap) for each in runs
+        )
+        spread = spread_of(runs, objectives) if is_scored and not leader.handicap else None
+        if spread and objectives[0].loss(spread.means[objectives[0].name]) <= goal:
+            return runs
+    return []
+
+
 def start_confirming(state: State) -> bool:
     """Queue fresh runs of the leaders. False if there is nothing to confirm."""
     confirm = state.settings.confirm

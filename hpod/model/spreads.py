@@ -33,7 +33,7 @@ def doubts(spread: Spread) -> list[str]:
     """What makes a mean over seeds say less than it seems to."""
     found = []
     if spread.failed:
-        share = f"{spread.failed} of its {spread.runs + spread.failed} seeds"
+        share = f"{spread.failed} of its {spread.seeds} seeds"
         found.append(f"{share} failed or diverged, and the mean leaves that out.")
     if is_constant(spread):
         found.append(

@@ -61,6 +61,10 @@ class Spread:
     interval: tuple[float, ...] | None  # 95%, for the mean
     failed: int = 0  # further seeds, which failed or gave no finite score
 
+    @property
+    def seeds(self) -> int:
+        return self.runs + self.failed
+
 
 @dataclass(frozen=True)
 class Change:

@@ -12,7 +12,7 @@ def of_trial(trial: Trial, settings: Settings) -> list[str]:
     caveats = (
         _of_end(trial),
         _of_divergence(trial, settings),
-        _of_seeds(trial),
+        _of_seeds(trial, settings),
         _of_schedule(trial),
         of_weights(trial),
     )
@@ -70,12 +70,18 @@ def _of_end(trial: Trial) -> str | None:
     return None
 
 
-def _of_seeds(trial: Trial) -> str | None:
-    if trial.spread is None or not trial.spread.failed:
+def _of_seeds(trial: Trial, settings: Settings) -> str | None:
+    spread = trial.spread
+    if spread is None:
         return None
-    seeds = trial.spread.runs + trial.spread.failed
-    share = f"{trial.spread.failed} of {seeds} seeds"
-    return f"The configuration of trial {trial.number} failed or diverged on {share}."
+    whose = f"The configuration of trial {trial.number}"
+    if spread.failed:
+        return f"{whose} failed or diverged on {spread.failed} of {spread.seeds} seeds."
+    if spread.runs < settings.repeats and not trial.confirming:
+        return (
+            f"{whose} has a score on only {spread.runs} of its {settings.repeats} seeds, so it may be lucky."
+        )
+    return None
 
 
 def _of_schedule(trial: Trial) -> str | None:

@@ -142,7 +142,8 @@ class Settings:
     target: float | None = setting(
         None,
         Form(float, "a value of the objective", read=float),
-        meaning="End the search when a trial reaches this score. It needs a single objective.",
+        meaning="End the search when a trial reaches this score or, with `repeats`, when a configuration's "
+        "mean does. It needs a single objective.",
     )
     step_limit: int | str | None = setting(
         None,

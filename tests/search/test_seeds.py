@@ -94,3 +94,27 @@ def test_a_winner_that_diverged_on_some_seeds_is_said_to_have(search):
     assert all("2 of its 4 seeds failed or diverged" in each for each in (state.standing.reason, str(found)))
     [caveat] = caveats.of_trial(state.trials[state.standing.best], state.settings)
     assert caveat.endswith("failed or diverged on 2 of 4 seeds.")
+
+
+def drawn_in_turn(*losses):
+    """Each run gets the next loss, and reports it at each of its 4 steps."""
+    left = iter(losses)
+    return lambda config: ([next(left)] * 4, 1.0)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3])
+@pytest.mark.parametrize("score", ["best", "last"])
+def test_one_lucky_seed_does_not_reach_the_target(search, workers, score):
+    curve = drawn_in_turn(0.1, 0.9, 0.3, 0.1, *[0.8] * 16)
+    keys = {"space": LINE, "repeats": 2, "trials": 10, "target": 0.25, "score": score, "max_steps": 4}
+    state = search(curve, workers, scheduler="none", searcher="random", **keys)
+    assert state.standing.reason == "the mean of the trials 2, 3 reached the target of 0.25"
+    assert (state.standing.best, state.standing.best_score) == (3, pytest.approx(0.2))
+    assert [each.state.value for each in state.trials[2:4]] == ["completed"] * 2
+
+
+def test_a_winner_whose_other_seeds_a_budget_cut_off_is_said_to_be(search):
+    keys = {"space": LINE, "repeats": 2, "step_budget": 12, "max_steps": 4}
+    state = search(drawn_in_turn(0.5, 0.5, 0.1, 0.9), 1, scheduler="none", **keys)
+    [caveat] = caveats.of_trial(state.trials[state.standing.best], state.settings)
+    assert "trial 2 has a score on only 1 of its 2 seeds" in caveat

@@ -68,7 +68,7 @@ def target(case: Case) -> Iterator[Finding]:
     best = min(map(_mean, _groups(case.searching).values()), default=math.inf)
     if case.was_ended_by("target") and made > wanted:
         yield Finding("wrong", f"{case.status['reason']}, but the best value that was made is {made}")
-    if case.was_ended_by("target") and case.settings.get("repeats", 1) == 1 and made <= wanted < best:
+    if case.was_ended_by("target") and made <= wanted < best:
         yield Finding("lost", f"{case.status['reason']}, but the best score is {best}")
     if best <= wanted and not case.was_cut_off:
         yield Finding("wrong", f"a score of {best} did not end the search: {case.status['reason']}")
