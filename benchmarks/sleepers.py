@@ -11,6 +11,7 @@ from hpod.cli.main import main
 from hpod.model import codec
 from hpod.model.messages import Reported
 from hpod.model.states import Outcome
+from hpod.runtime import protocol
 from hpod.runtime.attempt_end import AttemptEnd
 from hpod.worker import supervisor_process
 from hpod.worker.launcher import ForkLauncher, Processes
@@ -22,21 +23,23 @@ class Sleeper:
     def __init__(self):
         self.processes = Processes([self], [0], signal=lambda number: self._end(Outcome.PREEMPTED))
 
-    def send(self, kind, job, files):
-        asyncio.get_running_loop().call_later(job.config["seconds"], self._wake, job.config["x"])
+    def send(self, message, files=()):
+        if isinstance(message, protocol.Run):
+            config = message.job.config
+            asyncio.get_running_loop().call_later(config["seconds"], self._wake, config["x"])
 
-    def offer(self, *message):
+    def offer(self, message):
         pass
 
     def _wake(self, loss):
         report = Reported(time.time(), 1, 1, {"loss": loss}, True, True)
-        self.processes.heard(0, ["report", codec.pack(report), None])
+        self.processes.heard(0, protocol.Report(codec.pack(report), None))
         self._end(Outcome.COMPLETED)
 
     def _end(self, outcome):
         self.processes.alive = False
-        self.processes.heard(0, ["end", codec.unpack(codec.pack(AttemptEnd(outcome))), None])
-        self.processes.heard(0, ["exited", 0, 0.0, 0, False])
+        self.processes.heard(0, protocol.Finished(AttemptEnd(outcome), None))
+        self.processes.heard(0, protocol.Exited(0, 0, 0.0, 0, False))
 
 
 class SleepLauncher(ForkLauncher):
