@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hpod.model.kinds import KINDS_BY_NAME
-from hpod.spec import advice, typing_slips
+from hpod.spec import advice
 from hpod.spec.calls import parse_value
 from hpod.spec.places import SettingError, at_key
 from hpod.spec.priors import PRIOR_NAMES
+from hpod.spec.typing_slips import QUOTE_IT, check_word
 from hpod.spec.values import FALSE_IN_YAML_1_1, QUOTED, brief, is_number, read_word
 
 SECTIONS = ("space", "config", "initial")
@@ -19,7 +20,6 @@ _TUPLE = re.compile(r"\(.*,.*\)|\(\s*\)")
 _PRODUCT = r"[\d.][\d.eE+\-/() ]*\*[\d.eE+\-*/() ]*[\d)]"
 _NEARLY_NUMBER = re.compile(r"[\d.(+\u2026-][\d.eE+\-*/^() ]*")
 _POWER_OF_TEN = r"([\d.]+ ?[x*\u00d7] ?)?10\^-?\d+"
-_KEEP = "If it is text, put it in quotes."
 
 
 class Bare(str):
@@ -97,13 +97,13 @@ class Reader:
             with at_key(key):
                 return parse_value(value)
         if self._is_prior(value, key):
-            fix = _KEEP if isinstance(value, Bare) else "If it is text, write the list as choices([...])."
+            fix = QUOTE_IT if isinstance(value, Bare) else "If it is text, write the list as choices([...])."
             raise SettingError(
                 key, f"{value} would be text here. A prior stands alone after a name under space. {fix}"
             )
         if isinstance(value, Bare):
             with at_key(key):
-                typing_slips.check_word(value)
+                check_word(value)
             self._refuse_python(value, key, among_numbers)
             if value.lower() in FALSE_IN_YAML_1_1 and not self._is_command:
                 fix = f"Write false, or '{value}' in quotes if it is text."
@@ -118,7 +118,7 @@ class Reader:
 
     def _refuse_python(self, text: str, key: str, among_numbers: bool) -> None:
         if _TUPLE.fullmatch(text) and not self._is_command:
-            raise SettingError(key, f"YAML reads {text} as text. {_tuple_advice(text)} {_KEEP}")
+            raise SettingError(key, f"YAML reads {text} as text. {_tuple_advice(text)} {QUOTE_IT}")
         if re.fullmatch(rf"[-(]*{_PRODUCT}|{_POWER_OF_TEN}", text) and not self._is_command:
             raise SettingError(key, _arithmetic(text))
         if _NEARLY_NUMBER.fullmatch(text) and among_numbers:
@@ -141,7 +141,9 @@ def _prior_in_list(text: str) -> str:
 
 
 def _arithmetic(text: str) -> str:
-    return f"{text} is read as text, and is not worked out. Write each number, with commas between. {_KEEP}"
+    return (
+        f"{text} is read as text, and is not worked out. Write each number, with commas between. {QUOTE_IT}"
+    )
 
 
 def _tuple_advice(text: str) -> str:
@@ -156,5 +158,5 @@ def _refuse_cut_tuples(pieces: Sequence[Any], key: str) -> None:
         raise SettingError(
             key,
             f"YAML cuts {whole[0]} at its commas, into pieces of text. Write [{listed}]; "
-            f"for a tuple, tuple([{whole[0][1:-1]}]). {_KEEP}",
+            f"for a tuple, tuple([{whole[0][1:-1]}]). {QUOTE_IT}",
         )

@@ -8,7 +8,7 @@ import unicodedata
 from hpod.model.errors import InputError
 from hpod.spec.values import QUOTED, WORDS, is_number, read_word
 
-_KEEP = "If it is text, put it in quotes."
+QUOTE_IT = "If it is text, put it in quotes."
 _BEFORE_ZEROS = re.compile(r"(?<![\w.:])(0|[1-9]\d{0,2}),0\d+(?![\w.])")  # 1,024 or 0,01
 _ALL_IN_PAIRS = re.compile(r"(\w+ ?\()?\[? *(\d+,\d+[,;] +)+\d+,\d+ *\]?\)?")  # [0,25, 1,5]
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]")
@@ -30,17 +30,17 @@ def check_commas(written: str, is_prior: bool) -> None:
 def check_word(text: str) -> None:
     """`text` has no quotes, and was not read as a number or a boolean."""
     if _BEFORE_ZEROS.fullmatch(text):
-        raise InputError(f"{text} is read as text. {_without_comma(text)} {_KEEP}")
+        raise InputError(f"{text} is read as text. {_without_comma(text)} {QUOTE_IT}")
     usual = unicodedata.normalize("NFKC", text)
     if _FULL_WIDTH.search(text) and usual.isascii():
-        raise InputError(f"{text} has full-width characters, and is read as text. Write {usual}. {_KEEP}")
+        raise InputError(f"{text} has full-width characters, and is read as text. Write {usual}. {QUOTE_IT}")
     commented = re.match(r"(\S+?)(#| +//)", text)
     if commented and (commented[1] in WORDS or is_number(read_word(commented[1]))):
-        raise InputError(f"{text} is read as text. Begin a comment with a space and #. {_KEEP}")
+        raise InputError(f"{text} is read as text. Begin a comment with a space and #. {QUOTE_IT}")
     # After a whole number a comma may be meant, as in Lightning's `devices: 0,`.
     value = text.removesuffix(",")
     if value != text and (value in WORDS or isinstance(read_word(value), float)):
-        raise InputError(f"{text} is read as text. Remove the comma. {_KEEP}")
+        raise InputError(f"{text} is read as text. Remove the comma. {QUOTE_IT}")
 
 
 def _without_comma(number: str) -> str:

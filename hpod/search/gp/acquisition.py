@@ -59,14 +59,14 @@ class Acquisition:
         self._model.fit(encoding.features(sample.units), sample.targets, sample.noise, steps)
         score = self._model.expected_improvement(encoding.features(self._evidence.pending()), boldness)
         units = encoding.snap(self._scatter(sample.units[:_LEADERS], generator))
-        worth = score(encoding.features(units)) / self._costs(sample, units, steps) ** _THRIFT
-        return units[np.argsort(-worth * self._novelty(sample, units), kind="stable")]
+        features = encoding.features(units)
+        worth = score(features) / self._costs(sample, units, steps) ** _THRIFT
+        return units[np.argsort(-worth * self._novelty(sample, features), kind="stable")]
 
-    def _novelty(self, sample: Sample, units: Array) -> Array:
+    def _novelty(self, sample: Sample, features: Array) -> Array:
         """From 0 to 1. Where the metric is flat, the model would hope for a lucky draw of noise for ever."""
         if not sample.flat.any():
-            return np.ones(len(units))
-        features = self._encoding.features(units)
+            return np.ones(len(features))
         flat = self._encoding.features(sample.units[sample.flat])
         nearest = squared_distances(features, flat).min(1)
         return np.asarray(np.minimum(1, nearest / _FLAT_RADIUS**2))
