@@ -52,11 +52,11 @@ class Attempts:
         expected = attempt.counted if attempt else 0
         if message.sequence < expected:
             return True
-        is_open = trial.work is not None and trial.work.ticket == message.ticket
-        if is_open and attempt and message.supervisor != attempt.supervisor:
+        if trial.work is None or trial.work.ticket != message.ticket:
+            self._supersede(trial, attempt, message)
+            return True
+        if attempt and message.supervisor != attempt.supervisor:
             self._lose_to_second_claim(trial)
-            is_open = False
-        if not is_open:
             self._supersede(trial, attempt, message)
             return True
         if message.sequence > expected and not drained:
@@ -93,7 +93,9 @@ class Attempts:
 
     def _lose_to_second_claim(self, trial: Trial) -> None:
         """An older supervisor can claim a ticket that is held. The messages of the two runs must not mix."""
-        self._state.warn("Two workers took the same trial, so it runs again. Upgrade hpod on all workers.")
+        self._state.warn(
+            "Two workers took the same trial, so both runs are void. Upgrade hpod on all workers."
+        )
         self.lose(trial, "ran it at the same time as another")
 
     def _new_attempt(self, trial: Trial, message: Message) -> Attempt:

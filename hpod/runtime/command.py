@@ -217,13 +217,15 @@ class _Program:
         patience_s = _UPLOADING_S if self._listener and self._listener.is_leaving else _LEAVING_S
         if is_polite and now - self._told_at < patience_s:
             return
-        if not (self._printed and self._printed.is_saving(now - self._told_at)):
-            if self._printed and self._main_rank and ending.outcome in RESUMABLE:
+        if self._printed and self._printed.is_saving(now - self._told_at):
+            return
+        if self._printed and self._main_rank:
+            if ending.outcome in RESUMABLE:
                 self._main_rank.saver.save_newest()
-            elif self._printed and self._main_rank:
+            else:
                 self._main_rank.saver.vouch()
-            self._terminated_at = now
-            process.send_signal(signal.SIGTERM)
+        self._terminated_at = now
+        process.send_signal(signal.SIGTERM)
 
     def _judge(self, code: int) -> AttemptEnd:
         session = self._session
