@@ -56,7 +56,7 @@ def saturating_at(trials: int, crowding: float = 0.05) -> Device:
 
 
 def like_the_h200(load: float) -> float:
-    """The speeds that docs/gpus.md has for 1, 2, 4 and 8 trials. More than 8 are taken to gain nothing."""
+    """From benchmarks.gpu_sharing on an H200, with 1, 2, 4 and 8 trials. More are taken to gain nothing."""
     measured = [(1, 1.0), (2, 11.7 / 13), (4, 22.8 / 26), (8, 38.9 / 52)]
     for (fewer, faster), (more, slower) in itertools.pairwise(measured):
         if load <= more:
