@@ -238,7 +238,7 @@ class Driver:
             raise DeposedError("Another driver has taken over.")
         self.demand = self.engine.demand
         self._threads.tell(round)
-        self._publisher.publish(prepared, state.settings)
+        self._publisher.publish(prepared, state.settings, state)
         return True
 
     def _decide(self, inputs: Inputs) -> Round:

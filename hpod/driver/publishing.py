@@ -20,7 +20,8 @@ class Publisher:
         self._experiment = experiment
         self._announced: object = None
 
-    def publish(self, prepared: Prepared, settings: Settings) -> None:
+    def publish(self, prepared: Prepared, settings: Settings, state: State | None = None) -> None:
+        """`state` is what the round has left. A successor has none until it has published the last round."""
         store = self._store
         round = prepared.round
         experiment = self._experiment.id
@@ -36,6 +37,8 @@ class Publisher:
         standing = round.standing
         summary = (standing.state, standing.revision, standing.benched, standing.needs_driver)
         if summary != self._announced:
+            if state and not standing.needs_driver:  # once that is announced, nobody replaces this driver
+                self.sweep_orphans(state)
             current = dataclasses.replace(self._experiment, pool=settings.pool, priority=settings.priority)
             store.experiments.publish(current, round.number, standing)
             self._announced = summary

@@ -344,6 +344,25 @@ def test_a_checkpoint_is_deleted_only_once_nothing_refers_to_it(staged, driverle
     assert not stage.store.blobs.ids(stage.id)
 
 
+@pytest.mark.parametrize("action", ["finish", "pause", "cancel"])
+def test_an_unnamed_upload_is_gone_before_the_last_driver_may_die(staged, action):
+    """Nobody replaces the driver of a resting experiment."""
+    stage = staged()
+    stage.driver()
+    first = Actor(stage)
+    unnamed = first.start().report(1).upload()
+    first.die()
+    stage.settle()
+    assert unnamed.id in stage.store.blobs.ids(stage.id)
+    if action == "finish":
+        Actor(stage).start().report(1).end()
+    else:
+        stage.ask(action)
+    stage.settle()
+    assert stage.id not in [each.id for each in stage.store.experiments.needing_driver()]
+    assert unnamed.id not in stage.store.blobs.ids(stage.id)
+
+
 def test_free_retries_are_capped_unless_the_trial_makes_progress(staged):
     stage = staged(trials=1)
     stage.driver()
