@@ -31,7 +31,7 @@ class Gated:
     def submit(self, word):
         """Its trials print `word` at each step."""
         settings = {"name": self.name, "run": "train.py:train", "minimize": "loss", "pool": self.box.id}
-        settings |= {"trials": 3, "max_steps": 50, "searcher": "random", "scheduler": "none"}
+        settings |= {"trials": 3, "max_steps": 50, "searcher": "random", "scheduler": "none", "seed": 1}
         settings |= {"config": {"gate": str(self._gate), "word": word}, "space": {"x": "uniform(0, 1)"}}
         self.box.hpod("submit", self.box.write("experiment.json", json.dumps(settings | self._keys)))
 

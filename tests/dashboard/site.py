@@ -28,8 +28,10 @@ def points(plot, strip=False):
 
 
 def ranges(plot):
-    both = plot.evaluate("p => [...p.layout.xaxis.range, ...p.layout.yaxis.range]")
-    return [round(each, 6) for each in both]
+    """The values at the ends of x and of y. Plotly gives those of a logarithmic axis as exponents."""
+    axes = plot.evaluate("p => [p.layout.xaxis, p.layout.yaxis].map(axis => [axis.type, axis.range])")
+    values = [10**end if scale == "log" else end for scale, ends in axes for end in ends]
+    return [float(f"{each:.6g}") for each in values]
 
 
 class Site:

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.gated import Gated
-from tests.dashboard.site import Site
+from tests.dashboard.site import Site, ranges
 from tests.harness import ROOT, wait_for
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,8 @@ def state(page):
 
 
 def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
-    site, run = Site(box), Gated(box)
+    # These losses span a factor of 10 from step 6 on, which turns the curves' axis logarithmic.
+    site, run = Site(box), Gated(box, initial=[{"x": 0.01}, {"x": 0.9}])
     page = tab.open(site, f"/experiments/{run.name}")
     expect(page.locator(".notice")).to_contain_text(f"no worker serves the pool {box.id}")
     expect(page.locator("#progress")).to_contain_text("No trial has a score yet")
@@ -29,9 +30,6 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
         steps = "JSON.stringify(document.querySelector('#curves .plot').data?.map(t => t.x.at(-1)))"
         wait_for(lambda: page.evaluate(steps) == f"[{step},{step}]", f"curves up to step {step}")
 
-    def ranges():
-        return [each.evaluate("p => [p.layout.xaxis.range, p.layout.yaxis.range]") for each in (curves, best)]
-
     reached(3)
     curves, best = tab.plot("curves"), tab.plot("progress")
     tab.drag(curves, (0.3, 0.2), (0.6, 0.6))
@@ -40,15 +38,17 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
     tick = page.get_by_label("Select trial 1")
     tick.press("Space")
     page.evaluate("scrollTo(0, 0)")
-    zoomed = ranges()
-    assert 1 < zoomed[0][0][0] < zoomed[0][0][1] < 3
+    zoomed = [ranges(curves), ranges(best)]
+    assert 1 < zoomed[0][0] < zoomed[0][1] < 3
+    assert curves.evaluate("p => p.layout.yaxis.type") == "linear"
     run.allow(6)
     reached(6)
-    assert ranges() == [[pytest.approx(axis) for axis in chart] for chart in zoomed]
+    assert curves.evaluate("p => p.layout.yaxis.type") == "log"
+    assert [ranges(curves), ranges(best)] == [pytest.approx(each, abs=1e-5) for each in zoomed]
     expect(tick).to_be_checked()
     expect(tick).to_be_focused()
     curves.press("0")
-    wait_for(lambda: ranges()[0][0][1] >= 6, "the whole curves")
+    wait_for(lambda: ranges(curves)[1] >= 6, "the whole curves")
 
     page.get_by_role("link", name="1", exact=True).click()
     expect(page.locator(".log")).to_contain_text("reached step 6")
