@@ -27,6 +27,7 @@ DEFAULTS = {
     "trials": 1,
     "searcher": "random",
     "scheduler": "none",
+    "seed": 1,
 }
 
 

@@ -50,6 +50,18 @@ def test_raising_the_budget_runs_exactly_the_rest_informed_by_the_first(box):
     assert after[20]["params"]["known"] == 20
 
 
+def test_a_file_without_a_seed_goes_on_and_draws_other_values_after_a_fresh_start(box):
+    def run(*options):
+        """The values of the folder's latest experiment."""
+        box.hpod("run", "experiment.yaml", "--cpu", *options)
+        return [each["params"]["x"] for each in box.json("trials", "--sort", "number")]
+
+    write_project(box, seed=None)
+    values = run()
+    assert run() == values
+    assert set(run("--fresh")).isdisjoint(values)
+
+
 @pytest.mark.parametrize("searcher", ["random", "tpe"])
 def test_a_changed_space_keeps_the_history_and_drops_the_dropped_choice(box, searcher):
     space = {"x": "uniform(0, 1)", "kind": ["old", "kept"]}

@@ -26,6 +26,7 @@ KEYS = {
     "searcher": "random",
     "scheduler": "none",
     "trials": 1,
+    "seed": 1,
 }
 
 

@@ -8,6 +8,7 @@ run: train.py:train
 minimize: val/loss
 max_steps: 60
 retries: 1
+seed: 1
 checkpoint: {keep: 2}
 config: {optimizer: {decay: 0}}
 space:

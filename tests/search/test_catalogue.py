@@ -16,7 +16,7 @@ LINE = {"x": "uniform(0, 1)"}
 
 
 def settings(**keys):
-    return load_mapping({"minimize": "loss", "space": LINE, **keys}, needs_code=False)
+    return load_mapping({"minimize": "loss", "space": LINE, "seed": 1, **keys}, needs_code=False)
 
 
 @pytest.mark.parametrize(

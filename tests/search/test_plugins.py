@@ -34,7 +34,7 @@ PLUGINS = """
         def on_result(self, trial, result):
             return hpod.Decision("stop", "enough") if result.step == self.step else None
 """
-KEYS = {"space": {"x": "uniform(0, 100)"}, "minimize": "loss", "trials": 2, "max_steps": 3}
+KEYS = {"space": {"x": "uniform(0, 100)"}, "minimize": "loss", "trials": 2, "max_steps": 3, "seed": 1}
 
 
 def project(box, plugins=PLUGINS, **keys):

@@ -142,7 +142,7 @@ def test_auto_loses_little_to_full_training_with_twenty_noisy_trials(search):
     assert sum(each[1] for each in early) < 0.7 * sum(each[1] for each in full)
 
 
-POPULATION = {"space": {"x": "uniform(0, 1)", "y": "uniform(0, 1)"}, "trials": 8, "max_steps": 27}
+POPULATION = {"space": {"x": "uniform(0, 1)", "y": "uniform(0, 1)"}, "trials": 8, "max_steps": 27, "seed": 1}
 
 
 @pytest.mark.parametrize("workers", [1, 3, 8])
