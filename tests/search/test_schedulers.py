@@ -142,7 +142,7 @@ def test_auto_loses_little_to_full_training_with_twenty_noisy_trials(search):
     assert sum(each[1] for each in early) < 0.7 * sum(each[1] for each in full)
 
 
-POPULATION = {"space": {"x": "uniform(0, 1)", "y": "uniform(0, 1)"}, "trials": 8, "max_steps": 27, "seed": 1}
+POPULATION = {"space": {"x": "uniform(0, 1)", "y": "uniform(0, 1)"}, "trials": 8, "max_steps": 27}
 
 
 @pytest.mark.parametrize("workers", [1, 3, 8])
@@ -174,7 +174,7 @@ def test_pbt_keeps_to_constraints(search):
 
 
 def test_pbt_loses_no_step_to_its_pauses():
-    reports = simulate({**POPULATION, "minimize": "loss", "scheduler": "pbt"}, parallel, workers=3)
+    reports = simulate({**POPULATION, "minimize": "loss", "scheduler": "pbt", "seed": 1}, parallel, workers=3)
     assert sorted((number, step) for _, number, step, _ in reports) == list(
         itertools.product(range(8), STEPS)
     )
