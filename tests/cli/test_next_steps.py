@@ -150,7 +150,9 @@ def test_a_command_is_printed_debugged_and_extended(box):
     box.env["OMP_NUM_THREADS"] = "3"
     job.run()
     del box.env["OMP_NUM_THREADS"]
-    logged = box.hpod("logs", job.name, 0).stdout
+    # Steps this quick may leave the order of saves and lines in doubt, which hpod then adds to the log.
+    lines = box.hpod("logs", job.name, 0).stdout.splitlines(keepends=True)
+    logged = "".join(each for each in lines if not each.startswith("hpod: "))
     assert logged.count("on 3 threads") == 3
     assert box.hpod("rerun", job.name, 0).stdout.startswith(logged)
     debugged = box.hpod("rerun", job.name, 0, "--set", "x=5", "--pdb", input="p x * 2\nq\n", code=1)
