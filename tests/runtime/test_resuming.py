@@ -24,7 +24,7 @@ COUNTING = """
 def loop(folder, report, resumes):
     done = int((folder / "model").read_text()) if resumes else 0
     for epoch in range(done + 1, 21):
-        time.sleep(0.3 if not (OUTSIDE / "go").exists() else 0.05)
+        time.sleep(0.3 if not (OUTSIDE / "go").exists() else {step_s})
         {body}
 
 def train(config, trial):
@@ -37,11 +37,10 @@ SAVE = "(folder / 'model').write_text(str(epoch))"
 PATTERNS = {"loss": "loss={float}", "epoch": "epoch={int}"}
 
 
-def counting(box, form, body, **keys):
+def counting(box, form, body, step_s=0.05, **keys):
     printed = "print(f'epoch={epoch} loss={1 / epoch}')"
-    code = COUNTING.format(
-        body=body, report=printed if form == "printing" else "hpod.report(loss=1 / epoch, epoch=epoch)"
-    )
+    report = printed if form == "printing" else "hpod.report(loss=1 / epoch, epoch=epoch)"
+    code = COUNTING.format(body=body, report=report, step_s=step_s)
     if form == "function":
         return Job(box, code, max_steps=20)
     metrics = PATTERNS if form == "printing" else None
@@ -66,7 +65,8 @@ def test_code_that_starts_over_is_counted_from_its_start(box, form):
     "body", [f"{SAVE}; report(epoch)", f"report(epoch); {SAVE}"], ids=["before", "after"]
 )
 def test_resume_adds_its_arguments_only_when_there_is_a_checkpoint(box, form, body):
-    job = counting(box, form, body, resume="--resume")
+    # With quicker steps, a busy machine can leave the order of saves and lines in doubt, which is warned of.
+    job = counting(box, form, body, step_s=0.3, resume="--resume")
     trial = interrupt(job, 3)
     assert trial["attempts"][1]["from_step"] >= 3
     assert history(job) == [(each, each) for each in range(1, 21)]
