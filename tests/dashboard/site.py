@@ -31,7 +31,7 @@ def ranges(plot):
     """The values at the ends of x and of y. Plotly gives those of a logarithmic axis as exponents."""
     axes = plot.evaluate("p => [p.layout.xaxis, p.layout.yaxis].map(axis => [axis.type, axis.range])")
     values = [10**end if scale == "log" else end for scale, ends in axes for end in ends]
-    return [float(f"{each:.6g}") for each in values]
+    return [float(f"{each:.9g}") for each in values]
 
 
 class Site:

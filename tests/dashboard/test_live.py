@@ -44,7 +44,7 @@ def test_updates_keep_zoom_selection_and_focus_and_the_buttons_steer(box, tab):
     run.allow(6)
     reached(6)
     assert curves.evaluate("p => p.layout.yaxis.type") == "log"
-    assert [ranges(curves), ranges(best)] == [pytest.approx(each, abs=1e-5) for each in zoomed]
+    assert [ranges(curves), ranges(best)] == [pytest.approx(each) for each in zoomed]
     expect(tick).to_be_checked()
     expect(tick).to_be_focused()
     curves.press("0")
